@@ -1,0 +1,241 @@
+package spool
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"syscall"
+	"time"
+
+	"mirrord/internal/vfs"
+	"mirrord/spool/batch"
+)
+
+// ErrMoved reports that the log no longer ends where its appender believed.
+// Fetch again from the end that Range gives.
+var ErrMoved = errors.New("the log's end has moved")
+
+var errRollDue = errors.New("the segment must roll")
+
+// Append stores checked v2 batches that were fetched from offset from, which
+// must be the log's end, and seals them in place. After an error, such as
+// ErrFull, the log's end tells how many were stored.
+func (l *Log) Append(from int64, data []byte) error {
+	for len(data) > 0 {
+		n, end, err := l.appendRun(from, data)
+		if errors.Is(err, errRollDue) {
+			end = batch.Batch(data).BaseOffset()
+			err = l.roll(from, end, "")
+		}
+		if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+			l.spool.quota.diskFullAt.Store(time.Now().UnixMilli())
+		}
+		if err != nil {
+			return err
+		}
+		data, from = data[n:], end
+	}
+	return nil
+}
+
+// appendRun writes as many batches as the segment and the quota have room for.
+func (l *Log) appendRun(from int64, data []byte) (n int, end int64, err error) {
+	l.write.Lock()
+	defer l.write.Unlock()
+	if err := l.ready(from); err != nil {
+		return 0, 0, err
+	}
+	if n, end, err = l.reserve(data); err != nil {
+		return 0, 0, err
+	}
+	seg := l.last()
+	if err := l.writeAt(seg, data[:n]); err != nil {
+		l.recharge()
+		return 0, 0, err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for rest := data[:n]; len(rest) > 0; rest = rest[batch.Batch(rest).Size():] {
+		l.admit(seg, rest)
+	}
+	l.active.unsynced, l.active.appended = true, time.Now()
+	return n, end, nil
+}
+
+// ready repairs what an earlier failure left, and checks the appender's offset.
+func (l *Log) ready(from int64) error {
+	if l.active.broken {
+		if err := l.repair(); err != nil {
+			return err
+		}
+	}
+	if l.removed || from != l.end {
+		return ErrMoved
+	}
+	return nil
+}
+
+// reserve seals a prefix of data and charges it to the quota.
+func (l *Log) reserve(data []byte) (n int, end int64, err error) {
+	q, seg := &l.spool.quota, l.last()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	room, most := q.room(l.held.Load())
+	// Small segments in a small spool, so that delivery frees room early.
+	space := min(l.spool.opt.SegmentBytes, q.limit.Load()/16) - seg.Size
+	for end = l.end; n < len(data) && err == nil; {
+		b, _, _ := batch.Split(data[n:])
+		total := int64(n + len(b))
+		switch {
+		case b == nil || b.Legacy() || b.BaseOffset() < end:
+			return 0, 0, fmt.Errorf("append to %s: %w: not a whole batch from offset %d on", l.dir, batch.ErrCorrupt, end)
+		case total > most || total > room && n > 0:
+			err = ErrFull
+		case total > space && seg.Size+int64(n) > 0 || b.EndOffset()-1-seg.Base > math.MaxInt32:
+			err = errRollDue
+		default:
+			b.Seal()
+			n, end = int(total), b.EndOffset()
+		}
+	}
+	if n == 0 {
+		return 0, 0, err
+	}
+	l.charge(l.held.Load() + int64(n))
+	return n, end, nil
+}
+
+func (l *Log) writeAt(seg *segment, data []byte) error {
+	mode := vfs.Existing
+	if seg.Size == 0 {
+		// Recovery removes a file that the manifest does not name.
+		if err := l.saveManifest(); err != nil {
+			return err
+		}
+		mode = vfs.Create
+	}
+	f, err := l.spool.files.get(l, seg, mode)
+	if err != nil {
+		return err
+	}
+	defer l.spool.files.put(f)
+	if _, err = f.WriteAt(data, seg.Size); err != nil && f.Truncate(seg.Size) != nil {
+		l.active.broken = true
+	}
+	return err
+}
+
+// admit accounts for a batch that is now at the end of the active segment. It
+// needs l.write and l.mu.
+func (l *Log) admit(seg *segment, b batch.Batch) {
+	l.active.index.add(b, seg.Size)
+	seg.Size += int64(b.Size())
+	seg.MaxTime = l.active.index.maxTime
+	l.end = b.EndOffset()
+	l.stale = l.epochs.Note(b.BaseOffset(), b.LeaderEpoch()) || l.stale
+}
+
+// Advance moves the log's end from from to to, past offsets that hold nothing
+// to mirror, of which epoch wrote the last. This is not durable, and need not be.
+func (l *Log) Advance(from, to int64, epoch int32) error {
+	l.write.Lock()
+	defer l.write.Unlock()
+	if err := l.ready(from); err != nil || to <= from {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.end = to
+	l.stale = l.epochs.Note(to-1, epoch) || l.stale
+	return nil
+}
+
+// Lose durably records that the source no longer has the offsets [from, to).
+func (l *Log) Lose(from, to int64) error { return l.roll(from, to, Lost) }
+
+// roll seals the active segment, which ends at from, and starts one at base.
+// The manifest calls a segment sealed only once all its bytes are synced.
+func (l *Log) roll(from, base int64, gap Reason) error {
+	l.syncing.Lock()
+	defer l.syncing.Unlock()
+	l.write.Lock()
+	defer l.write.Unlock()
+	if err := l.ready(from); err != nil {
+		return err
+	}
+	kept := l.segments
+	if seg := l.last(); seg.Size > 0 {
+		if err := l.seal(seg); err != nil {
+			return err
+		}
+	} else if len(kept) > 1 || seg.Base == from && (gap != "" || base == from) {
+		kept = kept[: len(kept)-1 : len(kept)-1]
+		l.spool.files.forget(seg)
+		if err := l.removeFiles(seg); err != nil {
+			return err
+		}
+	}
+	l.mu.Lock()
+	if gap != "" {
+		kept = append(kept, &segment{Base: from, MaxTime: -1, Gap: gap, GapEnd: base})
+		l.epochs.Note(from, -1)
+	}
+	l.restart(kept, base)
+	l.mu.Unlock()
+	return l.saveManifest()
+}
+
+func (l *Log) seal(seg *segment) error {
+	if err := l.syncFile(seg); err != nil {
+		l.active.broken = true
+		return err
+	}
+	l.active.synced = seg.Size
+	l.active.index.finish()
+	return l.active.index.flush(l.spool.disk, l.path(seg, ""), l.active.index.pending(), true)
+}
+
+func (l *Log) syncFile(seg *segment) error {
+	f, err := l.spool.files.get(l, seg, vfs.Existing)
+	if err != nil {
+		return err
+	}
+	defer l.spool.files.put(f)
+	return f.Sync()
+}
+
+// Sync makes the batches appended so far durable. If the fsync fails they may
+// be gone whatever a later one says, so the next append starts again from the
+// last good one.
+func (l *Log) Sync() error {
+	l.syncing.Lock()
+	defer l.syncing.Unlock()
+	l.write.Lock()
+	defer l.write.Unlock()
+	if l.active.broken {
+		return fmt.Errorf("%s awaits repair after a disk error", l.dir)
+	}
+	if err := l.saveManifest(); err != nil || !l.active.unsynced {
+		return err
+	}
+	seg, size, entries := l.last(), l.last().Size, l.active.index.pending()
+	l.write.Unlock()
+	err := l.syncFile(seg) // only a holder of l.syncing replaces seg
+	l.write.Lock()
+	if err != nil {
+		l.active.broken = true
+		return err
+	}
+	l.active.synced = size
+	if !l.active.named {
+		if err := l.spool.disk.SyncDir(l.dir); err != nil {
+			return err
+		}
+		l.active.named = true
+	}
+	if err := l.active.index.flush(l.spool.disk, l.path(seg, ""), entries, false); err != nil {
+		return err
+	}
+	l.active.unsynced = seg.Size > size
+	return nil
+}

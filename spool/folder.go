@@ -1,0 +1,67 @@
+package spool
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strings"
+
+	"mirrord/internal/vfs"
+)
+
+const (
+	formatName   = "format"
+	formatText   = "mirrord spool 1\n"
+	lockName     = "lock"
+	lostAndFound = "lost+found"
+)
+
+// claim checks a folder's format and locks it. A folder that this release does
+// not understand is left untouched.
+func (s *Spool) claim(root string) error {
+	format := filepath.Join(root, formatName)
+	text, err := vfs.ReadFile(s.disk, format, 1<<10)
+	fresh := errors.Is(err, fs.ErrNotExist)
+	switch {
+	case fresh && s.opt.ReadOnly:
+		return fmt.Errorf("%s holds no spool; name the daemon's folder with --spool-dir or --config: %w", root, fs.ErrNotExist)
+	case fresh:
+		err = s.makeEmpty(root)
+	case err == nil && string(text) != formatText:
+		return fmt.Errorf("%s has format %q and this release reads %q; run the release that wrote it, or use another spool folder",
+			root, strings.TrimSpace(string(text)), strings.TrimSpace(formatText))
+	}
+	if err != nil {
+		return fmt.Errorf("open the spool: %w", err)
+	}
+	if s.opt.ReadOnly {
+		return nil
+	}
+	lock, err := s.disk.Lock(filepath.Join(root, lockName))
+	if errors.Is(err, vfs.ErrLocked) {
+		return fmt.Errorf("spool %s is %w; stop that mirrord, or give this one its own spool folder", root, err)
+	} else if err != nil {
+		return fmt.Errorf("lock the spool: %w", err)
+	}
+	s.locks[root] = lock
+	if fresh {
+		return vfs.Publish(s.disk, format, []byte(formatText))
+	}
+	return nil
+}
+
+// makeEmpty refuses a folder with other people's files, which recovery might
+// take for its own orphans.
+func (s *Spool) makeEmpty(root string) error {
+	if err := vfs.MkdirAll(s.disk, root); err != nil {
+		return err
+	}
+	names, err := s.disk.List(root)
+	for _, name := range names {
+		if name != lockName && name != lostAndFound && name != formatName+vfs.TempSuffix {
+			return fmt.Errorf("%s is not a spool and holds %q; choose an empty folder", root, name)
+		}
+	}
+	return err
+}

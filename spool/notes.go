@@ -1,0 +1,65 @@
+package spool
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"path/filepath"
+
+	"mirrord/internal/vfs"
+)
+
+const maxNoteBytes = 64 << 20
+
+var errChecksum = errors.New("checksum mismatch")
+
+// envelope guards a JSON document against flipped bytes.
+type envelope struct {
+	CRC  uint32          `json:"crc"`
+	Data json.RawMessage `json:"data"`
+}
+
+func (s *Spool) publishJSON(name string, data []byte) error {
+	return vfs.Publish(s.disk, name, fmt.Appendf(nil, "{\"crc\":%d,\"data\":%s}\n", crc32.ChecksumIEEE(data), data))
+}
+
+func (s *Spool) readJSON(name string) ([]byte, error) {
+	raw, err := vfs.ReadFile(s.disk, name, maxNoteBytes)
+	if err != nil {
+		return nil, err
+	}
+	var e envelope
+	if json.Unmarshal(raw, &e) != nil || len(e.Data) == 0 || e.CRC != crc32.ChecksumIEEE(e.Data) {
+		return nil, fmt.Errorf("%s: %w", name, errChecksum)
+	}
+	return e.Data, nil
+}
+
+func (s *Spool) notePath(source, name string) string {
+	return filepath.Join(s.opt.Dir, source, name+".json")
+}
+
+// Note reads a small JSON document kept beside a source's logs. It is nil if
+// there is none.
+func (s *Spool) Note(source, name string) ([]byte, error) {
+	data, err := s.readJSON(s.notePath(source, name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	s.quota.setNote(s.notePath(source, name), len(data))
+	return data, err
+}
+
+// SaveNote durably replaces a note.
+func (s *Spool) SaveNote(source, name string, data []byte) error {
+	path := s.notePath(source, name)
+	if first := s.quota.setNote(path, len(data)); first {
+		if err := vfs.MkdirAll(s.disk, filepath.Dir(path)); err != nil {
+			s.quota.setNote(path, 0)
+			return err
+		}
+	}
+	return s.publishJSON(path, data)
+}

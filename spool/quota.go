@@ -1,0 +1,91 @@
+package spool
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// ErrFull reports that a log may not grow until something is released.
+var ErrFull = errors.New("the spool is full")
+
+// What is charged beside the batches, counting the temporary copy of anything
+// that is published.
+const (
+	logOverhead     = 1 << 10 // the manifest
+	segmentOverhead = 320     // its entry there, and the closing index entries
+	indexShare      = 2048    // the indexes take less than one byte in this many
+)
+
+const diskFullMemory = 10 * time.Second
+
+// quota shares the limit among logs. Any log may grow until seven eighths are
+// used. The last eighth is kept for logs that hold less than an equal share of
+// it, so one backlog cannot stop the partitions that are being delivered.
+type quota struct {
+	limit, used, logs atomic.Int64
+	diskFullAt        atomic.Int64 // Unix milliseconds
+
+	mu    sync.Mutex // serialises reservations, and guards notes
+	notes map[string]int
+}
+
+// tight reports that room is short, under the limit or on the disk itself.
+func (q *quota) tight() bool {
+	limit := q.limit.Load()
+	return q.used.Load() > limit-limit/4 || time.Since(time.UnixMilli(q.diskFullAt.Load())) < diskFullMemory
+}
+
+// room is how many bytes of batches a log that holds held may add. A log that
+// is under its share may overshoot that with one batch, up to most.
+func (q *quota) room(held int64) (room, most int64) {
+	limit, used := q.limit.Load(), q.used.Load()
+	most = (limit - used - segmentOverhead) * indexShare / (indexShare + 1)
+	room = min(most, max(most-limit/8, limit/8/max(1, q.logs.Load())-held))
+	if room <= 0 {
+		return 0, 0
+	}
+	return room, most
+}
+
+// setNote charges for a note, and reports whether it is new.
+func (q *quota) setNote(path string, size int) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.notes == nil {
+		q.notes = map[string]int{}
+	}
+	old := q.notes[path]
+	q.notes[path] = size
+	q.used.Add(2 * int64(size-old))
+	return old == 0
+}
+
+// Room is how many bytes the log may take now. It is 0 while ingest must pause.
+func (l *Log) Room() int64 {
+	room, _ := l.spool.quota.room(l.held.Load())
+	return room
+}
+
+// Bytes is the size of the log's batches.
+func (l *Log) Bytes() int64 { return l.held.Load() }
+
+// recharge brings the quota in line with the log's segments. It needs l.write.
+func (l *Log) recharge() {
+	held := int64(0)
+	for _, seg := range l.segments {
+		held += seg.Size
+	}
+	l.charge(held)
+}
+
+func (l *Log) charge(held int64) {
+	l.held.Store(held)
+	cost := held + held/indexShare + logOverhead + segmentOverhead*int64(len(l.segments))
+	for _, size := range l.setAside {
+		cost += size
+	}
+	l.spool.quota.used.Add(cost - l.charged)
+	l.charged = cost
+}

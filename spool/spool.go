@@ -1,0 +1,180 @@
+// Package spool keeps fetched record batches on local disk, one [Log] for each
+// generation of each source partition. docs/spool-format.md is its durability
+// contract.
+package spool
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"mirrord/internal/vfs"
+)
+
+const progressEvery = 2 * time.Second
+
+// Options says where a spool lives and how large it may grow.
+type Options struct {
+	Dir          string
+	MaxBytes     int64
+	SegmentBytes int64
+	// ReadOnly takes no lock and changes nothing, so it is safe beside a daemon.
+	ReadOnly bool
+	Logger   *slog.Logger
+	FS       vfs.FS // the real one if nil
+}
+
+// Spool is a locked folder of logs. It is safe for concurrent use.
+type Spool struct {
+	opt   Options
+	disk  vfs.FS
+	files *fileCache
+	quota quota
+
+	mu    sync.Mutex
+	locks map[string]io.Closer // by folder
+	logs  []*Log
+
+	unreadable []string // damaged manifests that a read-only spool passed over
+}
+
+// Open locks and recovers a spool, or makes an empty one.
+func Open(opt Options) (*Spool, error) {
+	if opt.FS == nil {
+		opt.FS = vfs.OS{}
+	}
+	if opt.Logger == nil {
+		opt.Logger = slog.New(slog.DiscardHandler)
+	}
+	s := &Spool{opt: opt, disk: opt.FS, files: newFileCache(opt.FS), locks: map[string]io.Closer{}}
+	s.quota.limit.Store(opt.MaxBytes)
+	if err := s.attach(opt.Dir); err != nil {
+		return nil, errors.Join(err, s.unlock())
+	}
+	return s, nil
+}
+
+// attach claims a folder and loads the logs in it.
+func (s *Spool) attach(root string) error {
+	if err := s.claim(root); err != nil {
+		return err
+	}
+	dirs, err := s.descend([]string{root}, 3)
+	if err != nil {
+		return err
+	}
+	reported := time.Now()
+	for i, dir := range dirs {
+		if _, err := strconv.Atoi(filepath.Base(dir)); err != nil {
+			continue
+		}
+		l, err := s.load(dir)
+		if err != nil {
+			return fmt.Errorf("recover %s: %w", dir, err)
+		}
+		if l != nil {
+			s.logs = append(s.logs, l)
+		}
+		if time.Since(reported) > progressEvery {
+			reported = time.Now()
+			s.opt.Logger.Info("recovering the spool", "done", i+1, "partitions", len(dirs))
+		}
+	}
+	return nil
+}
+
+// descend lists the paths that lie depth levels below dirs.
+func (s *Spool) descend(dirs []string, depth int) ([]string, error) {
+	for range depth {
+		var below []string
+		for _, dir := range dirs {
+			if filepath.Base(dir) == lostAndFound {
+				continue
+			}
+			names, err := s.disk.List(dir)
+			if err != nil && !errors.Is(err, syscall.ENOTDIR) && !errors.Is(err, fs.ErrNotExist) {
+				return nil, err
+			}
+			for _, name := range names {
+				below = append(below, filepath.Join(dir, name))
+			}
+		}
+		dirs = below
+	}
+	return dirs, nil
+}
+
+// Create starts a log whose first offset will be start. It fills in the
+// identity's ID. Nothing is written until the log is appended to or synced.
+func (s *Spool) Create(id Identity, start int64) (*Log, error) {
+	for _, name := range []string{id.Source, id.Topic} {
+		if !filepath.IsLocal(name) || name == "." || strings.ContainsAny(name, "/\x00") {
+			return nil, fmt.Errorf("%q cannot name a spool folder", name)
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	id.ID = rand.Text()[:12]
+	dir := filepath.Join(s.opt.Dir, id.Source, fmt.Sprintf("%s-%d", id.Topic, id.Partition), strconv.Itoa(id.Generation))
+	l := s.newLog(dir, manifest{Identity: id, Segments: []*segment{newSegment(start)}})
+	l.stale = true
+	s.logs = append(s.logs, l)
+	return l, nil
+}
+
+// Logs lists every log by source, topic, partition and generation.
+func (s *Spool) Logs() []*Log {
+	s.mu.Lock()
+	logs := slices.Clone(s.logs)
+	s.mu.Unlock()
+	slices.SortFunc(logs, func(a, b *Log) int {
+		return cmp.Or(cmp.Compare(a.id.Source, b.id.Source), cmp.Compare(a.id.Topic, b.id.Topic),
+			cmp.Compare(a.id.Partition, b.id.Partition), cmp.Compare(a.id.Generation, b.id.Generation))
+	})
+	return logs
+}
+
+// Sync makes everything appended so far durable. One log's failure does not
+// keep the others from being synced; the first is returned.
+func (s *Spool) Sync() error {
+	s.mu.Lock()
+	logs := slices.Clone(s.logs)
+	s.mu.Unlock()
+	var first error
+	for _, l := range logs {
+		first = cmp.Or(first, l.Sync())
+	}
+	return first
+}
+
+// Usage gives the bytes in use and the limit.
+func (s *Spool) Usage() (used, limit int64) { return s.quota.used.Load(), s.quota.limit.Load() }
+
+// Close syncs and unlocks the spool. No log may be in use.
+func (s *Spool) Close() error {
+	var err error
+	if !s.opt.ReadOnly {
+		err = s.Sync()
+	}
+	return errors.Join(err, s.unlock())
+}
+
+func (s *Spool) unlock() (err error) {
+	s.files.closeAll()
+	for _, lock := range s.locks {
+		err = errors.Join(err, lock.Close())
+	}
+	clear(s.locks)
+	return err
+}
