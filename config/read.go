@@ -1,0 +1,159 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"mirrord/filter"
+)
+
+const (
+	kib = 1 << 10
+	mib = 1 << 20
+	gib = 1 << 30
+
+	maxSize         = 1 << 50
+	maxClusterBytes = 64 // in a cluster's name
+)
+
+// readConfig builds the configuration. If sketchy, clusters may lack brokers.
+func readConfig(root value, sketchy bool) *Config {
+	cfg := &Config{
+		Clusters: map[string]Cluster{},
+		Memory:   root.key("memory").size(256*mib, 64*mib, maxSize),
+		HTTP:     HTTP{Listen: readListen(root.key("http").key("listen"))},
+		Spool:    readSpool(root.key("spool")),
+	}
+	for _, name := range root.key("clusters").keys() {
+		if !root.key("clusters").isList() {
+			cfg.Clusters[name] = readCluster(root.key("clusters").key(name), name)
+		}
+	}
+	for _, v := range root.key("mirrors").items() {
+		cfg.Mirrors = append(cfg.Mirrors, readMirror(v))
+		if !sketchy {
+			checkClusters(v, cfg.Mirrors[len(cfg.Mirrors)-1], cfg.Clusters)
+		}
+	}
+	if len(cfg.Mirrors) == 0 && len(root.tree.faults) == 0 {
+		root.key("mirrors").fail("needs at least one item, with source, targets and whitelist")
+	}
+	return cfg
+}
+
+func readSpool(v value) Spool {
+	return Spool{
+		Dir:          v.key("dir").textOr("mirrord-spool"),
+		MaxBytes:     v.key("max_bytes").size(100*gib, 16*mib, maxSize),
+		SegmentBytes: v.key("segment_bytes").size(128*mib, 4*kib, gib),
+	}
+}
+
+func readCluster(v value, name string) Cluster {
+	if filter.CheckName(name) != nil || len(name) > maxClusterBytes || name[0] == '.' || name == "format" || name == "lock" {
+		v.fail("a cluster's name also names its spool folder: use up to 64 letters, digits, '.', '_' and '-', other than format and lock")
+	}
+	brokers := v.key("brokers").required("[kafka-1:9092]")
+	var cluster Cluster
+	for _, addr := range brokers.words() {
+		if len(addr) > len("plaintext://") && strings.EqualFold(addr[:len("plaintext://")], "plaintext://") {
+			addr = addr[len("plaintext://"):]
+		}
+		if host, ok := splitAddress(addr); !ok || host == "" || strings.Contains(addr, "@") {
+			// Whatever precedes an @ may be a password.
+			brokers.fail(fmt.Sprintf("%q is not a broker address; write HOST:PORT, like kafka-1:9092", addr[strings.LastIndex(addr, "@")+1:]))
+		}
+		cluster.Brokers = append(cluster.Brokers, addr)
+	}
+	if text, _ := brokers.scalar(); text != "" && len(cluster.Brokers) == 0 {
+		brokers.fail("names no broker; write HOST:PORT, like kafka-1:9092")
+	}
+	return cluster
+}
+
+func splitAddress(addr string) (host string, ok bool) {
+	host, port, err := net.SplitHostPort(addr)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	return host, err == nil
+}
+
+func readListen(v value) string {
+	addr := v.textOr("127.0.0.1:9464")
+	if strings.EqualFold(addr, "off") {
+		return ""
+	}
+	if _, ok := splitAddress(addr); !ok {
+		v.fail(fmt.Sprintf("%q is not an address; write HOST:PORT, like 127.0.0.1:9464, or off", addr))
+	}
+	return addr
+}
+
+func readMirror(v value) Mirror {
+	m := Mirror{
+		Source:  v.key("source").required("east").textOr(""),
+		Targets: v.key("targets").required("[west]").words(),
+		Topics: filter.Topics{
+			Whitelist: v.key("whitelist").required(`'orders\..*'`).pattern(),
+			Blacklist: v.key("blacklist").pattern(),
+		},
+		Rename:          filter.Rename(v.key("rename").textOr("{topic}")),
+		Start:           readStart(v.key("start")),
+		MaxBandwidth:    v.key("max_bandwidth").size(0, 16*kib, maxSize),
+		HaltOnLoss:      v.key("on_loss").choice("continue", "halt") == "halt",
+		RefreshInterval: v.key("refresh_interval").duration(5*time.Second, 100*time.Millisecond),
+	}
+	if _, err := m.Rename.Apply("source", "topic"); err != nil {
+		v.key("rename").fail(err.Error() + ", with the placeholders {source} and {topic}")
+	}
+	return m
+}
+
+func checkClusters(v value, m Mirror, clusters map[string]Cluster) {
+	check := func(at value, name string) {
+		if _, ok := clusters[name]; ok || name == "" {
+			return
+		}
+		hint := "; add it under clusters"
+		if len(clusters) > 0 {
+			hint = suggest(name, slices.Sorted(maps.Keys(clusters)))
+		}
+		at.fail(fmt.Sprintf("no cluster is named %q%s", name, hint))
+	}
+	check(v.key("source"), m.Source)
+	for i, target := range m.Targets {
+		check(v.key("targets"), target)
+		if slices.Contains(m.Targets[:i], target) {
+			v.key("targets").fail(fmt.Sprintf("%q is listed twice", target))
+		}
+		if target == m.Source && m.Rename == "{topic}" {
+			v.key("targets").fail(fmt.Sprintf("%q is also the source, so each topic would be copied into itself; set rename", target))
+		}
+	}
+}
+
+func readStart(v value) Start {
+	text := v.textOr("earliest")
+	kind, group, _ := strings.Cut(text, ":")
+	switch kind, group = strings.ToLower(kind), strings.TrimSpace(group); {
+	case strings.EqualFold(text, "earliest"):
+		return Start{}
+	case strings.EqualFold(text, "latest"):
+		return Start{Latest: true}
+	case kind == "group" && group != "":
+		return Start{Group: group}
+	}
+	for _, layout := range []string{time.RFC3339, "2006-01-02 15:04:05Z07:00", time.DateOnly} {
+		if t, err := time.Parse(layout, strings.ToUpper(text)); err == nil && t.Unix() >= 0 {
+			return Start{Time: t}
+		}
+	}
+	v.fail(fmt.Sprintf("%q is not earliest, latest, group:NAME or a time with its zone, like 2026-01-31T08:00:00Z", text))
+	return Start{}
+}

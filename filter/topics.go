@@ -1,0 +1,74 @@
+package filter
+
+import (
+	"fmt"
+	"strings"
+)
+
+const maxNameBytes = 249
+
+// Topics is a mirror's selection.
+type Topics struct {
+	Whitelist, Blacklist *Pattern
+}
+
+// Match reports whether a topic is mirrored. The blacklist wins, and internal
+// topics never are.
+func (t Topics) Match(topic string) (bool, error) {
+	if internal(topic) {
+		return false, nil
+	}
+	if in, err := t.Whitelist.Match(topic); !in {
+		return false, err
+	}
+	out, err := t.Blacklist.Match(topic)
+	return !out && err == nil, err
+}
+
+// internal covers the brokers' topics, our own and MirrorMaker 2's.
+func internal(topic string) bool {
+	return strings.HasPrefix(topic, "__") || strings.HasSuffix(topic, ".checkpoints.internal") ||
+		strings.HasPrefix(topic, "mm2") && strings.HasSuffix(topic, ".internal")
+}
+
+// Rename is a template for target topic names, in which {source} stands for
+// the source cluster's name and {topic} for the topic's.
+type Rename string
+
+// Apply gives the target's name for a topic, or says why Kafka would refuse it.
+func (r Rename) Apply(source, topic string) (string, error) {
+	name := strings.NewReplacer("{source}", source, "{topic}", topic).Replace(string(r))
+	if err := CheckName(name); err != nil {
+		return "", err
+	}
+	if strings.HasPrefix(name, "__") {
+		return "", fmt.Errorf("%q starts with two underscores, which marks internal topics", name)
+	}
+	return name, nil
+}
+
+// CheckName applies Kafka's rule for topic names. A name that passes is also
+// safe in a path.
+func CheckName(name string) error {
+	illegal := func(r rune) bool {
+		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune("._-", r)
+	}
+	switch {
+	case name == "" || name == "." || name == ".." || strings.ContainsFunc(name, illegal):
+		return fmt.Errorf("%.300q is not a legal name; use letters, digits, '.', '_' and '-'", name)
+	case len(name) > maxNameBytes:
+		return fmt.Errorf("%.300q has %d characters and the limit is %d", name, len(name), maxNameBytes)
+	}
+	return nil
+}
+
+// Yields reports whether name could be what Apply makes of some topic.
+func (r Rename) Yields(source, name string) bool {
+	template := strings.ReplaceAll(string(r), "{source}", source)
+	prefix, _, variable := strings.Cut(template, "{topic}")
+	if !variable {
+		return name == template
+	}
+	suffix := template[strings.LastIndex(template, "{topic}")+len("{topic}"):]
+	return len(name) > len(prefix)+len(suffix) && strings.HasPrefix(name, prefix) && strings.HasSuffix(name, suffix)
+}
