@@ -1,0 +1,71 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"mirrord/config"
+	"mirrord/internal/control"
+)
+
+func newLane() *cobra.Command {
+	return newGroup("lane", "Change lanes of the running daemon",
+		newLaneAction(control.Pause, "Stop delivering, also across restarts; ingest goes on"),
+		newLaneAction(control.Resume, "Let paused lanes, and those that on_loss halted, go on"),
+		newLaneAction(control.Skip, "Pass over the record that blocks a lane, keep it in a file and record it as lost"),
+		newLaneAction(control.Reseed, "Fill a rebuilt target again, from the earliest record there is"))
+}
+
+func newLaneAction(action control.Action, short string) *cobra.Command {
+	c := control.LaneCommand{Action: action}
+	var partition int32
+	var offset int64
+	cmd := newTool(string(action), short, func(cmd *cobra.Command, cfg *config.Config) error {
+		c.Partition, c.Offset = optional(cmd, "partition", partition), optional(cmd, "offset", offset)
+		outcomes, err := control.Lanes.Call(cmd.Context(), cfg.Spool.Dir, c)
+		if err != nil {
+			return exitWith(exitCannotTell, err)
+		}
+		if len(outcomes) == 0 {
+			return exitWith(exitNo, errors.New("no lane matches; give the topic's name on the source"))
+		}
+		if err := output(cmd, outcomes, func(w io.Writer) { printOutcomes(w, c, outcomes) }); err != nil {
+			return err
+		}
+		if slices.ContainsFunc(outcomes, func(o control.LaneOutcome) bool { return o.Error != "" }) {
+			return exitWith(exitNo, fmt.Errorf("%s failed on some lanes", action))
+		}
+		return nil
+	})
+	flags := cmd.Flags()
+	flags.StringVar(&c.Topic, "topic", "", "only this source topic's lanes, by `NAME`")
+	flags.Int32Var(&partition, "partition", 0, "only this partition's lanes, by `NUMBER`")
+	flags.StringVar(&c.Source, "from", "", "only this source's lanes, by `NAME`")
+	flags.StringVar(&c.Target, "to", "", "only this target's lanes, by `NAME`")
+	flags.BoolVar(&c.DryRun, "dry-run", false, "list what would change")
+	if action == control.Skip {
+		flags.Int64Var(&offset, "offset", 0, "the source `OFFSET` that the lane's status names")
+		require(cmd, "topic", "partition", "offset")
+	}
+	return cmd
+}
+
+func printOutcomes(w io.Writer, c control.LaneCommand, outcomes []control.LaneOutcome) {
+	fmt.Fprintln(w, "SOURCE\tTARGET\tTOPIC\tPARTITION\tWAS\tRESULT")
+	for _, o := range outcomes {
+		result := "done"
+		switch {
+		case o.Error != "":
+			result = "failed: " + printable(o.Error)
+		case !o.Applies:
+			result = "nothing to " + string(c.Action)
+		case c.DryRun:
+			result = "would " + string(c.Action)
+		}
+		fmt.Fprintf(w, "%s\t%s\t%s\t%d\t%s\t%s\n", o.Lane.Source, o.Lane.Target, o.Lane.Topic, o.Lane.Partition, o.Lane.State, result)
+	}
+}

@@ -1,0 +1,206 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/IBM/sarama"
+
+	"mirrord/internal/coalesce"
+	"mirrord/internal/memory"
+)
+
+const (
+	maxIdleConns = 4 // a broker
+	// maxIdleTime is short because firewalls drop idle connections without a word.
+	maxIdleTime = 30 * time.Second
+)
+
+// Cluster is a set of brokers with one id. It is safe for concurrent use.
+type Cluster struct {
+	Name    string
+	seeds   []string
+	fetches *memory.Budget
+	replies *memory.Budget // for produce responses, which must never wait for a fetch
+
+	meta      atomic.Pointer[Metadata]
+	refresh   coalesce.Call
+	informant string // the broker that last gave metadata; only refresh uses it
+	roundTrip atomic.Int64
+
+	mu   sync.Mutex
+	id   string
+	idle map[string][]*Conn
+}
+
+// Options describes a cluster.
+type Options struct {
+	Name    string
+	Brokers []string
+	// ID is the cluster that the brokers must belong to. If it is empty, the
+	// first one to answer decides.
+	ID string
+	// FetchMemory bounds the fetch responses held at once.
+	FetchMemory int64
+}
+
+// NewCluster connects to nothing until it is asked something.
+func NewCluster(opt Options) *Cluster {
+	c := &Cluster{
+		Name: opt.Name, seeds: opt.Brokers, id: opt.ID, idle: map[string][]*Conn{},
+		fetches: memory.NewBudget(opt.FetchMemory), replies: memory.NewBudget(maxResponseBytes),
+	}
+	c.refresh = coalesce.NewCall(c.askAround)
+	c.meta.Store(&Metadata{})
+	c.roundTrip.Store(math.MaxInt64)
+	return c
+}
+
+// ID is the cluster's id, or empty while that is not known.
+func (c *Cluster) ID() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.id
+}
+
+// WrongClusterError reports another cluster behind a known address.
+type WrongClusterError struct{ Want, Got string }
+
+func (e *WrongClusterError) Error() string {
+	return fmt.Sprintf("a different cluster answers: its id is %q and this mirror was made with %q; "+
+		"correct the brokers, or give the new cluster a new name in the configuration", e.Got, e.Want)
+}
+
+func (c *Cluster) identify(id *string) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case id == nil || *id == "":
+		return errors.New("it reports no cluster id")
+	case c.id == "":
+		c.id = *id
+	case c.id != *id:
+		return &WrongClusterError{Want: c.id, Got: *id}
+	}
+	return nil
+}
+
+func (c *Cluster) observe(took time.Duration) {
+	for old := c.roundTrip.Load(); int64(took) < old && !c.roundTrip.CompareAndSwap(old, int64(took)); {
+		old = c.roundTrip.Load()
+	}
+}
+
+// RoundTrip is the quickest answer that any broker has given.
+func (c *Cluster) RoundTrip() time.Duration {
+	if best := c.roundTrip.Load(); best != math.MaxInt64 {
+		return time.Duration(best)
+	}
+	return 0
+}
+
+// Connections is how many data connections a broker should get. Its socket
+// buffers let each carry only about 100 KiB a round trip.
+func (c *Cluster) Connections() int { return int(min(2+c.RoundTrip()/(5*time.Millisecond), 16)) }
+
+// Dial opens a connection for the caller alone.
+func (c *Cluster) Dial(ctx context.Context, broker int32) (*Conn, error) {
+	addr, err := c.Metadata().address(broker)
+	if err != nil {
+		return nil, err
+	}
+	return c.dial(ctx, addr)
+}
+
+// withBroker runs call on a pooled connection to a broker.
+func (c *Cluster) withBroker(ctx context.Context, broker int32, call func(*Conn) error) error {
+	addr, err := c.Metadata().address(broker)
+	if err != nil {
+		return err
+	}
+	return c.with(ctx, addr, call)
+}
+
+// with runs call, which must be safe to repeat: a pooled connection may have
+// died while it rested.
+func (c *Cluster) with(ctx context.Context, addr string, call func(*Conn) error) error {
+	conn := c.takeIdle(addr)
+	for reused := conn != nil; ; reused = false {
+		var err error
+		if !reused {
+			if conn, err = c.dial(ctx, addr); err != nil {
+				return err
+			}
+		}
+		began := time.Now()
+		err = conn.interruptible(ctx, func() error { return call(conn) })
+		var answer sarama.KError
+		if err == nil || errors.As(err, &answer) {
+			c.observe(time.Since(began))
+			c.rest(conn)
+			return err
+		}
+		conn.Close()
+		if !reused || ctx.Err() != nil {
+			return fmt.Errorf("broker %s: %w", addr, err)
+		}
+	}
+}
+
+func (c *Cluster) takeIdle(addr string) *Conn {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for conns := c.idle[addr]; len(conns) > 0; conns = c.idle[addr] {
+		conn := conns[len(conns)-1]
+		c.idle[addr] = conns[:len(conns)-1]
+		if time.Since(conn.rested) < maxIdleTime {
+			return conn
+		}
+		conn.Close()
+	}
+	return nil
+}
+
+func (c *Cluster) rest(conn *Conn) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.idle[conn.addr]) >= maxIdleConns {
+		conn.Close()
+		return
+	}
+	conn.rested = time.Now()
+	c.idle[conn.addr] = append(c.idle[conn.addr], conn)
+}
+
+// Close closes the pooled connections. No call may be under way.
+func (c *Cluster) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, conns := range c.idle {
+		for _, conn := range conns {
+			conn.Close()
+		}
+	}
+	clear(c.idle)
+}
+
+// asError turns a broker's code into an error, or nil.
+func asError(code sarama.KError) error {
+	if code == sarama.ErrNoError {
+		return nil
+	}
+	return code
+}
+
+// explained adds the broker's own words to a code.
+func explained(code sarama.KError, message *string) error {
+	if code == sarama.ErrNoError || message == nil || *message == "" {
+		return asError(code)
+	}
+	return fmt.Errorf("%w: %.300q", code, *message)
+}

@@ -1,0 +1,209 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"mirrord/internal/pause"
+	"mirrord/spool/batch"
+)
+
+const (
+	oldestFetch = 12 // the first that reports a diverging epoch, and the last with topic names
+	newestFetch = 16
+)
+
+// Want asks for one partition's batches.
+type Want struct {
+	Route
+	Offset int64
+	// LastEpoch is the leader epoch of Offset-1, or -1 to skip the check.
+	LastEpoch int32
+	MaxBytes  int32
+}
+
+// Aborted names a transaction that was aborted.
+type Aborted struct{ Producer, First int64 }
+
+// Divergence is the newest epoch that the leader shares with us, and its end there.
+type Divergence struct {
+	Epoch int32
+	End   int64
+}
+
+// Fetched is one partition's answer. Batches may end in a fragment, and is
+// valid only during the call that it is passed to.
+type Fetched struct {
+	Err                             error
+	LogStart, Stable, HighWatermark int64
+	// Diverges is set if the leader's log has parted from the one we read.
+	Diverges *Divergence
+	Aborted  []Aborted
+	Batches  []byte
+}
+
+// FetchOptions applies to a whole request.
+type FetchOptions struct {
+	Committed bool
+	Wait      time.Duration
+	MaxBytes  int32
+}
+
+// Fetch asks for wants, in their order, and calls visit for each one answered.
+func (c *Conn) Fetch(ctx context.Context, opt FetchOptions, wants []Want, visit func(i int, f *Fetched)) error {
+	return c.interruptible(ctx, func() error { return c.fetch(ctx, opt, wants, visit) })
+}
+
+// wireName is how a response names a partition: by topic name or by id.
+type wireName struct {
+	topic     string
+	id        [16]byte
+	partition int32
+}
+
+func (c *Conn) fetch(ctx context.Context, opt FetchOptions, wants []Want, visit func(int, *Fetched)) error {
+	request, index := c.fetchRequest(opt, wants)
+	if err := c.send(nil, request); err != nil {
+		return err
+	}
+	response := &kmsg.FetchResponse{Version: request.Version}
+	buf, err := c.receive(ctx, response, c.cluster.fetches)
+	if err != nil {
+		return err
+	}
+	var f Fetched
+	for _, topic := range response.Topics {
+		for i := range topic.Partitions {
+			p := &topic.Partitions[i]
+			want, asked := index[wireName{topic.Topic, topic.TopicID, p.Partition}]
+			if !asked {
+				continue
+			}
+			f = Fetched{
+				Err: asError(sarama.KError(p.ErrorCode)), LogStart: p.LogStartOffset, Stable: p.LastStableOffset,
+				HighWatermark: p.HighWatermark, Batches: p.RecordBatches, Aborted: f.Aborted[:0],
+			}
+			if d := p.DivergingEpoch; d.EndOffset >= 0 && f.Err == nil {
+				f.Diverges = &Divergence{d.Epoch, d.EndOffset}
+			}
+			for _, a := range p.AbortedTransactions {
+				f.Aborted = append(f.Aborted, Aborted{a.ProducerID, a.FirstOffset})
+			}
+			visit(want, &f)
+		}
+	}
+	buf.Return()
+	if response.ThrottleMillis > 0 {
+		pause.For(ctx, time.Duration(response.ThrottleMillis)*time.Millisecond)
+	}
+	return asError(sarama.KError(response.ErrorCode))
+}
+
+func (c *Conn) fetchRequest(opt FetchOptions, wants []Want) (*kmsg.FetchRequest, map[wireName]int) {
+	request := kmsg.NewPtrFetchRequest()
+	request.Version = c.version(kmsg.Fetch, newestFetch)
+	request.MaxWaitMillis, request.MinBytes, request.MaxBytes = int32(opt.Wait.Milliseconds()), 1, opt.MaxBytes
+	if opt.Committed {
+		request.IsolationLevel = 1
+	}
+	for _, want := range wants {
+		if want.TopicID == "" {
+			request.Version = oldestFetch
+		}
+	}
+	index := make(map[wireName]int, len(wants))
+	for i, want := range wants {
+		if i == 0 || want.Topic != wants[i-1].Topic {
+			request.Topics = append(request.Topics, kmsg.FetchRequestTopic{Topic: want.Topic, TopicID: want.TopicID.wire()})
+		}
+		p := kmsg.NewFetchRequestTopicPartition()
+		p.Partition, p.CurrentLeaderEpoch, p.FetchOffset = want.Partition, want.Epoch, want.Offset
+		p.LastFetchedEpoch, p.PartitionMaxBytes = want.LastEpoch, want.MaxBytes
+		topic := &request.Topics[len(request.Topics)-1]
+		topic.Partitions = append(topic.Partitions, p)
+		if request.Version > oldestFetch {
+			index[wireName{id: topic.TopicID, partition: p.Partition}] = i
+		} else {
+			index[wireName{topic: topic.Topic, partition: p.Partition}] = i
+		}
+	}
+	return request, index
+}
+
+// FetchOne fetches one partition on a pooled connection. An error for the
+// partition is returned, and not passed to visit.
+func (c *Cluster) FetchOne(ctx context.Context, opt FetchOptions, want Want, visit func(*Fetched) error) error {
+	want.MaxBytes = opt.MaxBytes
+	result := errUnanswered
+	err := c.withBroker(ctx, want.Broker, func(conn *Conn) error {
+		return conn.fetch(ctx, opt, []Want{want}, func(_ int, f *Fetched) {
+			if result = f.Err; result == nil {
+				result = visit(f)
+			}
+		})
+	})
+	if err != nil {
+		return err
+	}
+	return result
+}
+
+// ErrStop, returned by a visitor, ends a Scan without an error.
+var ErrStop = errors.New("stop scanning")
+
+// scanPatience is how long a Scan waits for an offset that is not readable yet.
+const scanPatience = 20 * time.Second
+
+// Scan visits every checked v2 batch, markers too, that overlaps [from, to).
+// With math.MaxInt64 for to, it goes on until visit returns ErrStop.
+func (c *Cluster) Scan(ctx context.Context, route Route, from, to int64, visit func(batch.Batch) error) error {
+	opt := FetchOptions{Wait: 200 * time.Millisecond, MaxBytes: int32(min(to-from, 1023) << 10)}
+	for moved := time.Now(); from < to; {
+		before := from
+		err := c.FetchOne(ctx, opt, Want{Route: route, Offset: from, LastEpoch: -1}, func(f *Fetched) error {
+			if len(f.Batches) == 0 && f.HighWatermark >= to && time.Since(moved) > time.Second {
+				return ErrStop // the cleaner has emptied the rest
+			}
+			return scanBatches(f.Batches, &from, to, visit)
+		})
+		switch {
+		case errors.Is(err, ErrStop):
+			return nil
+		case err != nil:
+			return fmt.Errorf("read %s at offset %d: %w", route.TopicPartition, from, err)
+		case from > before:
+			moved = time.Now()
+		case time.Since(moved) > scanPatience:
+			return fmt.Errorf("read %s: offset %d did not appear within %s", route.TopicPartition, from, scanPatience)
+		}
+	}
+	return nil
+}
+
+func scanBatches(data []byte, next *int64, to int64, visit func(batch.Batch) error) error {
+	for {
+		b, rest, err := batch.Split(data)
+		if b == nil {
+			return err
+		}
+		if data = rest; b.Legacy() {
+			*next = b.BaseOffset() + 1
+			continue
+		}
+		if b.BaseOffset() >= to {
+			return ErrStop
+		}
+		if err := b.Check(); err != nil {
+			return err
+		}
+		*next = b.EndOffset()
+		if err := visit(b); err != nil {
+			return err
+		}
+	}
+}

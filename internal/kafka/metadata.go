@@ -1,0 +1,148 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/IBM/sarama"
+)
+
+const metadataVersion = 11
+
+// TopicPartition names a partition.
+type TopicPartition struct {
+	Topic     string
+	Partition int32
+}
+
+func (tp TopicPartition) String() string { return fmt.Sprintf("%s-%d", tp.Topic, tp.Partition) }
+
+// TopicID is a topic's id as Kafka prints it, or empty if the cluster has none.
+type TopicID string
+
+func (id TopicID) wire() (raw [16]byte) {
+	decoded, _ := base64.RawURLEncoding.DecodeString(string(id))
+	copy(raw[:], decoded)
+	return raw
+}
+
+// Differs reports two topics that are known not to be the same one.
+func (id TopicID) Differs(other TopicID) bool { return id != "" && other != "" && id != other }
+
+// Metadata is a snapshot of a cluster. It is never changed.
+type Metadata struct {
+	Taken      time.Time // when it was asked for
+	Brokers    map[int32]string
+	Controller int32
+	Topics     map[string]*Topic
+}
+
+// Topic is a topic's part of the metadata.
+type Topic struct {
+	ID       TopicID
+	Internal bool
+	Leaders  []Leader // by partition
+}
+
+// Leader is a partition's leader. Broker is -1 while it has none.
+type Leader struct{ Broker, Epoch int32 }
+
+// Route is all that a request needs to reach a partition.
+type Route struct {
+	TopicPartition
+	TopicID TopicID
+	Leader
+}
+
+// Route finds a partition's leader.
+func (m *Metadata) Route(tp TopicPartition) (Route, error) {
+	topic := m.Topics[tp.Topic]
+	if topic == nil || tp.Partition < 0 || int(tp.Partition) >= len(topic.Leaders) {
+		return Route{}, fmt.Errorf("%s: %w", tp, sarama.ErrUnknownTopicOrPartition)
+	}
+	leader := topic.Leaders[tp.Partition]
+	if _, alive := m.Brokers[leader.Broker]; !alive {
+		return Route{}, fmt.Errorf("%s: %w", tp, sarama.ErrLeaderNotAvailable)
+	}
+	return Route{tp, topic.ID, leader}, nil
+}
+
+func (m *Metadata) address(broker int32) (string, error) {
+	addr, ok := m.Brokers[broker]
+	if !ok {
+		return "", fmt.Errorf("broker %d: %w", broker, sarama.ErrBrokerNotAvailable)
+	}
+	return addr, nil
+}
+
+// Metadata is the latest snapshot, which is empty before the first Refresh.
+func (c *Cluster) Metadata() *Metadata { return c.meta.Load() }
+
+// Refresh gives metadata that was asked for after the call began.
+func (c *Cluster) Refresh(ctx context.Context) (*Metadata, error) {
+	if err := c.refresh.Do(ctx); err != nil {
+		return nil, err
+	}
+	return c.Metadata(), nil
+}
+
+func (c *Cluster) askAround(ctx context.Context) error {
+	// The same broker first, so that one with an older view cannot turn time back.
+	tried := map[string]bool{"": true}
+	var failure error
+	for _, addr := range slices.Concat([]string{c.informant}, slices.Sorted(maps.Values(c.Metadata().Brokers)), c.seeds) {
+		if tried[addr] {
+			continue
+		}
+		tried[addr] = true
+		err := c.with(ctx, addr, c.readMetadata)
+		if err == nil {
+			c.informant = addr
+			return nil
+		}
+		if wrong := (*WrongClusterError)(nil); errors.As(err, &wrong) {
+			failure = err
+		}
+		failure = cmp.Or(failure, err)
+	}
+	c.informant = ""
+	return fmt.Errorf("cluster %s: %w", c.Name, failure)
+}
+
+func (c *Cluster) readMetadata(conn *Conn) error {
+	m := &Metadata{Taken: time.Now(), Brokers: map[int32]string{}, Topics: map[string]*Topic{}}
+	response, err := conn.broker.GetMetadata(&sarama.MetadataRequest{Version: metadataVersion})
+	if err != nil {
+		return err
+	}
+	if len(response.Brokers) == 0 {
+		return sarama.ErrBrokerNotAvailable
+	}
+	for _, broker := range response.Brokers {
+		m.Brokers[broker.ID()] = broker.Addr()
+	}
+	m.Controller = response.ControllerID
+	for _, t := range response.Topics {
+		if len(t.Partitions) == 0 {
+			continue
+		}
+		topic := &Topic{Internal: t.IsInternal, Leaders: slices.Repeat([]Leader{{-1, -1}}, len(t.Partitions))}
+		if t.Uuid != (sarama.Uuid{}) {
+			topic.ID = TopicID(t.Uuid.String())
+		}
+		for _, p := range t.Partitions {
+			if p.ID >= 0 && int(p.ID) < len(topic.Leaders) {
+				topic.Leaders[p.ID] = Leader{p.Leader, p.LeaderEpoch}
+			}
+		}
+		m.Topics[t.Name] = topic
+	}
+	c.meta.Store(m)
+	return nil
+}

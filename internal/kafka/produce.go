@@ -1,0 +1,106 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	namedProduce  = 12 // the last version with topic names
+	newestProduce = 13
+)
+
+var errUnanswered = errors.New("the broker's answer left the partition out")
+
+// Produce is one request, with at most one batch a partition, and its outcome.
+type Produce struct {
+	Batches  []Outgoing
+	Throttle time.Duration
+	version  int16
+}
+
+// Outgoing is one batch. Receive fills in Offset and Err.
+type Outgoing struct {
+	Route
+	Batch  []byte // not kept once it is sent
+	Offset int64
+	Err    error
+}
+
+// Send writes a produce request, using scratch to encode it. Several may be
+// sent before the first is received.
+func (c *Conn) Send(p *Produce, scratch []byte) error {
+	request := kmsg.NewPtrProduceRequest()
+	request.Acks, request.TimeoutMillis = -1, int32(brokerTimeout.Milliseconds())
+	request.Version = c.version(kmsg.Produce, newestProduce)
+	for i := range p.Batches {
+		out := &p.Batches[i]
+		if out.TopicID == "" {
+			request.Version = min(request.Version, namedProduce)
+		}
+		at := slices.IndexFunc(request.Topics, func(t kmsg.ProduceRequestTopic) bool { return t.Topic == out.Topic })
+		if at < 0 {
+			at = len(request.Topics)
+			request.Topics = append(request.Topics, kmsg.ProduceRequestTopic{Topic: out.Topic, TopicID: out.TopicID.wire()})
+		}
+		topic := &request.Topics[at]
+		topic.Partitions = append(topic.Partitions, kmsg.ProduceRequestTopicPartition{Partition: out.Partition, Records: out.Batch})
+		out.Batch, out.Err = nil, errUnanswered
+	}
+	p.version = request.Version
+	return c.send(scratch, request)
+}
+
+// Receive reads the answer to the oldest request that was sent.
+func (c *Conn) Receive(ctx context.Context, p *Produce) error {
+	response := &kmsg.ProduceResponse{Version: p.version}
+	buf, err := c.receive(ctx, response, c.cluster.replies)
+	if err != nil {
+		return err
+	}
+	defer buf.Return()
+	index := make(map[wireName]*Outgoing, len(p.Batches))
+	for i := range p.Batches {
+		if out := &p.Batches[i]; p.version > namedProduce {
+			index[wireName{id: out.TopicID.wire(), partition: out.Partition}] = out
+		} else {
+			index[wireName{topic: out.Topic, partition: out.Partition}] = out
+		}
+	}
+	for _, topic := range response.Topics {
+		for _, answer := range topic.Partitions {
+			out := index[wireName{topic.Topic, topic.TopicID, answer.Partition}]
+			if out == nil {
+				continue
+			}
+			if len(answer.ErrorRecords) > 0 {
+				answer.ErrorMessage = cmp.Or(answer.ErrorRecords[0].ErrorMessage, answer.ErrorMessage)
+			}
+			out.Offset, out.Err = answer.BaseOffset, explained(sarama.KError(answer.ErrorCode), answer.ErrorMessage)
+		}
+	}
+	p.Throttle = time.Duration(response.ThrottleMillis) * time.Millisecond
+	return nil
+}
+
+// ProduceOne sends one idempotent batch on a pooled connection, and gives its offset.
+func (c *Cluster) ProduceOne(ctx context.Context, route Route, batch []byte) (int64, error) {
+	var p Produce
+	err := c.withBroker(ctx, route.Broker, func(conn *Conn) error {
+		p.Batches = []Outgoing{{Route: route, Batch: batch}}
+		if err := conn.Send(&p, nil); err != nil {
+			return err
+		}
+		return conn.Receive(ctx, &p)
+	})
+	if err != nil {
+		return 0, err
+	}
+	return p.Batches[0].Offset, p.Batches[0].Err
+}

@@ -1,0 +1,171 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/IBM/sarama"
+
+	"mirrord/internal/pause"
+)
+
+// coordinatorPatience is how long a coordinator may be moving, loading or busy.
+const coordinatorPatience = 20 * time.Second
+
+// Producer is an idempotent producer's identity.
+type Producer struct {
+	ID    int64 `json:"id"`
+	Epoch int16 `json:"epoch"`
+}
+
+// Is reports whether err is one of the broker's codes.
+func Is(err error, codes ...sarama.KError) bool {
+	var code sarama.KError
+	return errors.As(err, &code) && slices.Contains(codes, code)
+}
+
+// patiently repeats call for as long as the coordinator is merely not ready.
+func patiently(ctx context.Context, call func() error) error {
+	var backoff pause.Backoff
+	for began := time.Now(); ; {
+		err := call()
+		busy := Is(err, sarama.ErrConsumerCoordinatorNotAvailable, sarama.ErrNotCoordinatorForConsumer,
+			sarama.ErrOffsetsLoadInProgress, sarama.ErrConcurrentTransactions)
+		if !busy || time.Since(began) > coordinatorPatience || !pause.For(ctx, min(backoff.Next(), 100*time.Millisecond)) {
+			return err
+		}
+	}
+}
+
+func (c *Cluster) findCoordinator(ctx context.Context, kind sarama.CoordinatorType, key string) (addr string, err error) {
+	err = c.withController(ctx, func(b *sarama.Broker) error {
+		response, err := b.FindCoordinator(&sarama.FindCoordinatorRequest{Version: 2, CoordinatorKey: key, CoordinatorType: kind})
+		if err != nil {
+			return err
+		}
+		if response.Err == sarama.ErrNoError && response.Coordinator == nil {
+			return sarama.ErrConsumerCoordinatorNotAvailable
+		} else if response.Err == sarama.ErrNoError {
+			addr = response.Coordinator.Addr()
+		}
+		return asError(response.Err)
+	})
+	return addr, err
+}
+
+func (c *Cluster) withCoordinator(ctx context.Context, kind sarama.CoordinatorType, key string, call func(*sarama.Broker) error) error {
+	return patiently(ctx, func() error {
+		addr, err := c.findCoordinator(ctx, kind, key)
+		if err != nil {
+			return err
+		}
+		return c.with(ctx, addr, func(conn *Conn) error { return call(conn.broker) })
+	})
+}
+
+// NewProducer gets the next epoch of a transactional id or, for an empty one, a
+// fresh producer id that fences nobody.
+func (c *Cluster) NewProducer(ctx context.Context, transactionalID string) (p Producer, err error) {
+	request := &sarama.InitProducerIDRequest{Version: 1, TransactionTimeout: time.Minute, ProducerID: -1, ProducerEpoch: -1}
+	call := func(b *sarama.Broker) error {
+		response, err := b.InitProducerID(request)
+		if err != nil {
+			return err
+		}
+		p = Producer{response.ProducerID, response.ProducerEpoch}
+		return asError(response.Err)
+	}
+	if transactionalID == "" {
+		err = patiently(ctx, func() error { return c.withController(ctx, call) })
+	} else {
+		request.TransactionalID = &transactionalID
+		err = c.withCoordinator(ctx, sarama.CoordinatorTransaction, transactionalID, call)
+	}
+	if err != nil {
+		return p, fmt.Errorf("get a producer id from %s: %w", c.Name, err)
+	}
+	return p, nil
+}
+
+// Fence aborts an empty transaction over partitions. The markers, which the
+// broker writes after it has answered, shut out older epochs. Partitions that
+// the broker refuses are left out and returned with the reason.
+func (c *Cluster) Fence(ctx context.Context, transactionalID string, p Producer, partitions []TopicPartition) (map[TopicPartition]error, error) {
+	refused := map[TopicPartition]error{}
+	err := c.withCoordinator(ctx, sarama.CoordinatorTransaction, transactionalID, func(b *sarama.Broker) error {
+		for before := -1; before < len(refused) && len(refused) < len(partitions); {
+			before = len(refused)
+			if err := addPartitions(b, transactionalID, p, partitions, refused); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err == nil && len(refused) < len(partitions) {
+		err = c.withCoordinator(ctx, sarama.CoordinatorTransaction, transactionalID, func(b *sarama.Broker) error {
+			response, err := b.EndTxn(&sarama.EndTxnRequest{Version: 2, TransactionalID: transactionalID, ProducerID: p.ID, ProducerEpoch: p.Epoch})
+			if err != nil {
+				return err
+			}
+			return asError(response.Err)
+		})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("fence earlier writers on %s: %w", c.Name, err)
+	}
+	return refused, nil
+}
+
+// addPartitions adds those not yet refused. One refusal voids the whole request.
+func addPartitions(b *sarama.Broker, transactionalID string, p Producer, partitions []TopicPartition, refused map[TopicPartition]error) error {
+	request := &sarama.AddPartitionsToTxnRequest{
+		Version: 2, TransactionalID: transactionalID, ProducerID: p.ID, ProducerEpoch: p.Epoch, TopicPartitions: map[string][]int32{},
+	}
+	for _, tp := range partitions {
+		if refused[tp] == nil {
+			request.TopicPartitions[tp.Topic] = append(request.TopicPartitions[tp.Topic], tp.Partition)
+		}
+	}
+	response, err := b.AddPartitionsToTxn(request)
+	if err != nil {
+		return err
+	}
+	for topic, answers := range response.Errors {
+		for _, answer := range answers {
+			switch {
+			case Is(answer.Err, sarama.ErrNoError, sarama.ErrOperationNotAttempted):
+			case Is(answer.Err, sarama.ErrTopicAuthorizationFailed, sarama.ErrUnknownTopicOrPartition):
+				refused[TopicPartition{topic, answer.Partition}] = answer.Err
+			default:
+				return answer.Err
+			}
+		}
+	}
+	return nil
+}
+
+// ActiveProducers lists the producers that a partition's leader remembers.
+func (c *Cluster) ActiveProducers(ctx context.Context, route Route) (ids []int64, err error) {
+	err = c.withBroker(ctx, route.Broker, func(conn *Conn) error {
+		response, err := conn.broker.DescribeProducers(&sarama.DescribeProducersRequest{
+			Topics: []sarama.DescribeProducersRequestTopic{{Name: route.Topic, PartitionIndexes: []int32{route.Partition}}},
+		})
+		if err != nil {
+			return err
+		}
+		for _, topic := range response.Topics {
+			for _, partition := range topic.Partitions {
+				for _, producer := range partition.ActiveProducers {
+					ids = append(ids, producer.ProducerID)
+				}
+				err = cmp.Or(err, asError(partition.ErrorCode))
+			}
+		}
+		return err
+	})
+	return ids, err
+}

@@ -1,0 +1,56 @@
+package memory
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+
+	"mirrord/spool/batch"
+)
+
+// usualExpansion is what an everyday workspace may decompress one batch to.
+const usualExpansion = 4 << 20
+
+// Workshop lends workspaces: one a core for everyday batches, and a single
+// short-lived one for the rare batch that expands further.
+type Workshop struct {
+	usual chan *batch.Workspace
+	large sync.Mutex
+	limit int
+}
+
+// NewWorkshop sizes a workshop for a daemon with the given memory budget.
+func NewWorkshop(memory int64) *Workshop {
+	n := max(1, min(runtime.GOMAXPROCS(0), int(memory/(8*usualExpansion))))
+	w := &Workshop{usual: make(chan *batch.Workspace, n), limit: int(min(memory/8, 1<<30))}
+	for range n {
+		w.usual <- batch.NewWorkspace(usualExpansion)
+	}
+	return w
+}
+
+// Workers is how many everyday jobs can run at once.
+func (w *Workshop) Workers() int { return cap(w.usual) }
+
+// Try runs job in an everyday workspace. The job must not block.
+func (w *Workshop) Try(job func(*batch.Workspace) error) error {
+	space := <-w.usual
+	defer func() { w.usual <- space }()
+	space.Reset()
+	return job(space)
+}
+
+// Do is Try, but runs job again in the large workspace if it needs that.
+func (w *Workshop) Do(job func(*batch.Workspace) error) error {
+	if err := w.Try(job); !errors.Is(err, batch.ErrTooLarge) {
+		return err
+	}
+	w.large.Lock()
+	defer w.large.Unlock()
+	err := job(batch.NewWorkspace(w.limit))
+	if errors.Is(err, batch.ErrTooLarge) {
+		return fmt.Errorf("%w of %d MiB, an eighth of the memory setting; raise memory", err, w.limit>>20)
+	}
+	return err
+}

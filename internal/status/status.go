@@ -1,0 +1,94 @@
+// Package status is the daemon's account of itself, shared by the metrics, the
+// HTTP endpoints and the command line. Its JSON names are a public interface.
+package status
+
+import "time"
+
+// State is the one thing that a lane is doing.
+type State string
+
+// The states of a lane.
+const (
+	Starting State = "starting"
+	Running  State = "running"
+	// Waiting is for the source or for room in the spool.
+	Waiting State = "waiting"
+	// Retrying is trouble on the target that may pass by itself.
+	Retrying State = "retrying"
+	// Blocked needs a person, and ends by itself once the cause is mended.
+	Blocked State = "blocked"
+	// Halted needs a `mirrord lane` command.
+	Halted State = "halted"
+	Paused State = "paused"
+	// Fenced lanes belong to another daemon.
+	Fenced State = "fenced"
+)
+
+// States lists every state, worst first.
+func States() []State {
+	return []State{Halted, Blocked, Retrying, Waiting, Paused, Fenced, Starting, Running}
+}
+
+// Condition is a state with its reason.
+type Condition struct {
+	State  State     `json:"state"`
+	Since  time.Time `json:"since"`
+	Cause  string    `json:"cause,omitempty"`
+	Remedy string    `json:"remedy,omitempty"`
+	// Awaits is the `mirrord lane` command that would end the state, if any.
+	Awaits string `json:"awaits,omitempty"`
+}
+
+// Lane is one source partition on its way to one target. A nil figure is unknown.
+type Lane struct {
+	Source      string `json:"source"`
+	Target      string `json:"target"`
+	Topic       string `json:"topic"`
+	Partition   int32  `json:"partition"`
+	TargetTopic string `json:"target_topic"`
+	Condition
+
+	// NextOffset is the first source offset that the target has not acknowledged.
+	NextOffset *int64   `json:"next_offset"`
+	LagRecords *int64   `json:"lag_records"`
+	LagSeconds *float64 `json:"lag_seconds"`
+
+	DeliveredRecords int64 `json:"delivered_records"` // since the daemon started
+	DeliveredBytes   int64 `json:"delivered_bytes"`
+	LostRecords      int64 `json:"lost_records"` // since the lane was first claimed
+	RepeatedRecords  int64 `json:"repeated_records"`
+	// Incidents counts, by kind, those recorded since the daemon started.
+	Incidents map[string]int64 `json:"incidents,omitempty"`
+
+	// Done says that all the source held when the daemon started is delivered.
+	Done bool `json:"-"`
+}
+
+// Topic is one source topic's part of the spool.
+type Topic struct {
+	Source string `json:"source"`
+	Topic  string `json:"topic"`
+	Bytes  int64  `json:"bytes"`
+}
+
+// Spool is the use of the disk.
+type Spool struct {
+	Bytes    int64   `json:"bytes"`
+	MaxBytes int64   `json:"max_bytes"`
+	Topics   []Topic `json:"topics"`
+}
+
+// Check is one condition of readiness.
+type Check struct {
+	Name   string `json:"name"`
+	OK     bool   `json:"ok"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// Report is the whole status.
+type Report struct {
+	Time   time.Time `json:"time"`
+	Checks []Check   `json:"checks"`
+	Spool  Spool     `json:"spool"`
+	Lanes  []Lane    `json:"lanes"`
+}

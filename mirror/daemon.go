@@ -1,0 +1,175 @@
+// Package mirror runs the mirrors of a configuration, and answers questions
+// about them from their targets.
+package mirror
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"mirrord/config"
+	"mirrord/internal/control"
+	"mirrord/internal/kafka"
+	"mirrord/internal/memory"
+	"mirrord/internal/notice"
+	"mirrord/internal/pause"
+	"mirrord/mirror/internal/drain"
+	"mirrord/mirror/internal/ingest"
+	"mirrord/spool"
+)
+
+const syncEvery = time.Second
+
+// ErrBroken is wrapped by the error of a run whose copy is not the source's.
+var ErrBroken = errors.New("the copy is not complete")
+
+// Daemon is every mirror of one configuration, on one spool.
+type Daemon struct {
+	cfg      *config.Config
+	log      *slog.Logger
+	spool    *spool.Spool
+	workshop *memory.Workshop
+	sources  []*ingest.Source
+	links    []*drain.Link
+	changed  pause.Signal
+
+	mu      sync.Mutex
+	syncErr error
+}
+
+// Open locks and recovers the spool. It does not touch the network.
+func Open(cfg *config.Config, log *slog.Logger) (*Daemon, error) {
+	disk, err := spool.Open(spool.Options{Dir: cfg.Spool.Dir, MaxBytes: cfg.Spool.MaxBytes, SegmentBytes: cfg.Spool.SegmentBytes, Logger: log})
+	if err != nil {
+		return nil, err
+	}
+	d := &Daemon{cfg: cfg, log: log, spool: disk, workshop: memory.NewWorkshop(cfg.Memory), changed: pause.NewSignal()}
+	host, _ := os.Hostname()
+	owner := fmt.Sprintf("%s-%d-%s", host, os.Getpid(), rand.Text()[:6])
+	flows := flowsOf(cfg)
+	for _, name := range flows.sources() {
+		source := d.openSource(name, flows)
+		var links []*drain.Link
+		for _, f := range flows.from(name) {
+			links = append(links, d.openLink(source, f, owner, len(flows)))
+		}
+		source.Attach(func(p *ingest.Partition) {
+			for _, link := range links {
+				link.Attach(p)
+			}
+		})
+		d.sources, d.links = append(d.sources, source), append(d.links, links...)
+	}
+	d.reportStranded()
+	return d, nil
+}
+
+// The memory setting is shared out in fractions: a quarter for fetching, a
+// quarter for sending, a sixteenth for reading targets, and the rest for
+// workspaces, bookkeeping and the collector.
+
+func (d *Daemon) openSource(name string, all flows) *ingest.Source {
+	var mirrors []*config.Mirror
+	for _, f := range all.from(name) {
+		mirrors = append(mirrors, f.mirrors...)
+	}
+	quickest := slices.MinFunc(mirrors, func(a, b *config.Mirror) int { return cmp.Compare(a.RefreshInterval, b.RefreshInterval) })
+	return ingest.Open(ingest.Options{
+		Cluster: clusterOptions(d.cfg, name, d.cfg.Memory/4/int64(len(all.sources()))),
+		Spool:   d.spool, Workshop: d.workshop, Log: d.log.With("source", name), Refresh: quickest.RefreshInterval,
+		Selects: func(topic string) (selected bool, failure error) {
+			for _, m := range mirrors {
+				matches, err := m.Topics.Match(topic)
+				selected, failure = selected || matches, cmp.Or(failure, err)
+			}
+			return selected, failure
+		},
+	})
+}
+
+func (d *Daemon) openLink(source *ingest.Source, f *flow, owner string, links int) *drain.Link {
+	return drain.NewLink(drain.Options{
+		Source: source, Target: clusterOptions(d.cfg, f.target, d.cfg.Memory/16/int64(links)), Mirrors: f.mirrors,
+		Spool: d.spool, Workshop: d.workshop, Log: d.log.With("source", f.source, "target", f.target),
+		Owner: owner, SendMemory: d.cfg.Memory / 4 / int64(links),
+	}, d.changed)
+}
+
+func clusterOptions(cfg *config.Config, name string, fetchMemory int64) kafka.Options {
+	return kafka.Options{Name: name, Brokers: cfg.Clusters[name].Brokers, FetchMemory: fetchMemory}
+}
+
+// reportStranded names what is spooled for a source or topic that no mirror has.
+func (d *Daemon) reportStranded() {
+	used := map[*spool.Log]bool{}
+	for _, source := range d.sources {
+		for _, p := range source.Partitions() {
+			for _, l := range p.Logs() {
+				used[l] = true
+			}
+		}
+	}
+	stranded := slices.DeleteFunc(d.spool.Logs(), func(l *spool.Log) bool { return used[l] || l.Bytes() == 0 })
+	for _, topic := range topicSizes(stranded) {
+		d.log.Warn("the spool holds a backlog that no mirror selects; it is kept and takes up room",
+			"source", topic.Source, "topic", topic.Topic, "bytes", topic.Bytes,
+			"remedy", "restore the source's name and the whitelist, or stop and delete the topic's folders")
+	}
+}
+
+// Run mirrors until ctx ends or, if once is set, until all that the sources held
+// at the start is delivered or cannot be.
+func (d *Daemon) Run(ctx context.Context, once bool) error {
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	var wg sync.WaitGroup
+	for _, source := range d.sources {
+		wg.Go(func() { source.Run(running) })
+	}
+	for _, link := range d.links {
+		wg.Go(func() { link.Run(running) })
+	}
+	wg.Go(func() { d.keepSynced(running) })
+	var unfinished error
+	if once {
+		unfinished = d.awaitDelivery(running)
+		stop()
+	}
+	wg.Wait()
+	for _, source := range d.sources {
+		source.Close()
+	}
+	return errors.Join(unfinished, d.incidents())
+}
+
+func (d *Daemon) keepSynced(ctx context.Context) {
+	board := notice.NewBoard(d.log)
+	for pause.For(ctx, syncEvery) {
+		err := d.spool.Sync()
+		board.Track(ctx, "sync", err, "cannot sync the spool; what was not synced is fetched again", "the spool syncs again")
+		d.mu.Lock()
+		d.syncErr = err
+		d.mu.Unlock()
+	}
+}
+
+// Command carries out an operator's command on lanes.
+func (d *Daemon) Command(ctx context.Context, c control.LaneCommand) []control.LaneOutcome {
+	outcomes := make([][]control.LaneOutcome, len(d.links))
+	var wg sync.WaitGroup
+	for i, link := range d.links {
+		wg.Go(func() { outcomes[i] = link.Command(ctx, c) })
+	}
+	wg.Wait()
+	return slices.Concat(outcomes...)
+}
+
+// Close syncs and unlocks the spool. Run must have returned.
+func (d *Daemon) Close() error { return d.spool.Close() }

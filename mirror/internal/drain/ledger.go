@@ -1,0 +1,183 @@
+package drain
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"mirrord/config"
+	"mirrord/internal/pause"
+	"mirrord/mirror/internal/state"
+)
+
+// cursor is what the spool remembers of a lane. It decides what may be released
+// and shown while the target is down, and never what is sent to a filled lane.
+type cursor struct {
+	// Position is nil for a lane that will start at its earliest record.
+	Position *state.Position `json:"position,omitempty"`
+	// Filled says that the lane has had a claim.
+	Filled   bool  `json:"filled,omitempty"`
+	Lost     int64 `json:"lost,omitempty"`
+	Repeated int64 `json:"repeated,omitempty"`
+}
+
+// ledgerNote is a link's file in the spool.
+type ledgerNote struct {
+	ClusterID string `json:"cluster_id"`
+	// Began says that `start` has been applied to what existed at the first start.
+	Began bool `json:"began"`
+	// Joined says that the state topic has been read, and Inherited that it then
+	// had our lanes already: this spool's first start was not the mirror's.
+	Joined    bool              `json:"joined"`
+	Inherited bool              `json:"inherited"`
+	Lanes     map[string]cursor `json:"lanes"`
+}
+
+// ledger keeps a link's note.
+type ledger struct {
+	link  *Link
+	saved []byte // only the goroutine that saves uses it
+
+	mu sync.Mutex
+	ledgerNote
+	unplaced []*lane // those that await their place under `start`
+	late     bool    // partitions found from now on did not exist at the first start
+}
+
+// NoteName names the spool's note about a target.
+func NoteName(target string) string { return "target-" + target }
+
+func openLedger(k *Link) *ledger {
+	g := &ledger{link: k}
+	data, err := k.Spool.Note(k.Source.Kafka().Name, NoteName(k.Target.Name))
+	if data != nil {
+		err = json.Unmarshal(data, &g.ledgerNote)
+	}
+	if err != nil {
+		k.Log.Warn("cannot read what the spool remembers of the target; asking the target", "error", err)
+		g.ledgerNote = ledgerNote{Began: true}
+	}
+	if g.Lanes == nil {
+		g.Lanes = map[string]cursor{}
+	}
+	g.saved, g.late = data, g.Began
+	return g
+}
+
+func (l *lane) name() string {
+	return fmt.Sprintf("%s/%d/%s", l.source.Topic, l.source.Partition, l.target.Topic)
+}
+
+func (l *lane) cursor() cursor {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	c := l.view.cursor
+	if c.Position != nil {
+		c.Position = new(*c.Position)
+	}
+	return c
+}
+
+// restore gives a new lane its cursor.
+func (g *ledger) restore(l *lane) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	c := g.Lanes[l.name()]
+	if c.Position != nil {
+		c.Position = new(*c.Position)
+	} else if !g.late && l.mirror.Start != (config.Start{}) {
+		g.unplaced = append(g.unplaced, l)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.view.cursor = c
+}
+
+// join notes, once, whether the mirror ran before this spool did.
+func (g *ledger) join(store *state.Store, sourceID string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.Joined {
+		return
+	}
+	g.Joined = true
+	topics := map[string]bool{}
+	for lane := range store.Lanes() {
+		if _, started := store.Current(lane); started && lane.Source == sourceID {
+			topics[lane.Topic] = true
+		}
+	}
+	for topic := range topics {
+		g.Inherited = g.Inherited || slices.ContainsFunc(g.link.Mirrors, func(m *config.Mirror) bool {
+			selected, _ := m.Topics.Match(topic)
+			return selected
+		})
+	}
+}
+
+// keep applies `start`, and saves the note now and then.
+func (g *ledger) keep(ctx context.Context) {
+	var backoff pause.Backoff
+	for {
+		wait := g.link.tick()
+		if !g.begin(ctx) {
+			wait = min(backoff.Next(), 50*time.Millisecond)
+			if g.link.Source.Contact().Succeeded {
+				wait = backoff.Next()
+			}
+		}
+		g.save(ctx)
+		if !pause.For(ctx, wait) {
+			return
+		}
+	}
+}
+
+func (g *ledger) save(ctx context.Context) {
+	k := g.link
+	cursors := map[string]cursor{}
+	for _, l := range k.allLanes() {
+		cursors[l.name()] = l.cursor()
+	}
+	g.mu.Lock()
+	maps.Copy(g.Lanes, cursors)
+	g.ClusterID = k.cluster.ID()
+	data, err := json.Marshal(g.ledgerNote)
+	g.mu.Unlock()
+	if err == nil && !slices.Equal(data, g.saved) {
+		if err = k.Spool.SaveNote(k.Source.Kafka().Name, NoteName(k.Target.Name), data); err == nil {
+			g.saved = data
+		}
+	}
+	k.board.Track(ctx, "ledger", err, "cannot save the target's cursors in the spool", "the target's cursors are saved again")
+}
+
+// origin is where the lane starts if the target has no history of it.
+func (l *lane) origin() (state.Position, error) {
+	g, c := l.link.ledger, l.cursor()
+	g.mu.Lock()
+	unplaced, inherited := slices.Contains(g.unplaced, l), g.Inherited
+	g.mu.Unlock()
+	if !inherited && !c.Filled && !l.reseed {
+		if unplaced {
+			return state.Position{}, awaitSource(errors.New("the place that `start` names has not been looked up yet"))
+		} else if c = l.cursor(); c.Position != nil {
+			return *c.Position, nil
+		}
+	}
+	logs, source := l.source.Logs(), l.source.View()
+	if len(logs) == 0 || !l.link.Source.Contact().Tried && source.Seen.IsZero() {
+		return state.Position{}, awaitSource(cmp.Or(source.Trouble, errNoSource))
+	}
+	start, _ := logs[0].Range()
+	if len(logs) == 1 && !source.Seen.IsZero() {
+		start = min(start, source.Start)
+	}
+	return position(logs[0], start), nil
+}

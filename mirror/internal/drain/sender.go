@@ -1,0 +1,309 @@
+package drain
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"mirrord/internal/kafka"
+	"mirrord/internal/pause"
+)
+
+const (
+	// A request takes no more lanes once it holds requestBytes. Its batches and
+	// their encoding each get half of benchBytes.
+	requestBytes = 900 << 10
+	benchBytes   = 4 << 20
+
+	planTimeout = 10 * time.Second
+	idleTimeout = time.Minute
+)
+
+// errNotSent marks the failure of a request that never left.
+var errNotSent = errors.New("not sent")
+
+// sender pipelines its lanes' batches over one connection to one broker.
+type sender struct {
+	link   *Link
+	broker int32
+	woken  pause.Signal
+
+	mu    sync.Mutex
+	lanes map[*lane]bool // true while the lane is in ready
+	ready []*lane
+
+	// The rest belongs to run.
+	pipe     *pipe
+	inFlight int
+	resumeAt time.Time // when a throttle or a bandwidth limit ends
+	paced    []*lane
+	lastSent time.Time
+	bench    bench
+	spare    []*request
+}
+
+// request is one produce request and what its batches mean.
+type request struct {
+	kafka.Produce
+	flights            []flight
+	sentAt, answeredAt time.Time
+	err                error
+}
+
+func newSender(k *Link, broker int32) *sender {
+	return &sender{link: k, broker: broker, woken: pause.NewSignal(), lanes: map[*lane]bool{}}
+}
+
+func (s *sender) load() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.lanes)
+}
+
+func (s *sender) adopt(l *lane) {
+	s.mu.Lock()
+	s.lanes[l] = false
+	l.sender.Store(s)
+	s.mu.Unlock()
+	s.push(l)
+}
+
+// push puts a lane at the back of the line, if it is ours and not in it.
+func (s *sender) push(l *lane) {
+	s.mu.Lock()
+	queued, ours := s.lanes[l]
+	if ours && !queued {
+		s.lanes[l], s.ready = true, append(s.ready, l)
+	}
+	s.mu.Unlock()
+	if ours && !queued {
+		s.woken.Raise()
+	}
+}
+
+func (s *sender) pop() *lane {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.ready) == 0 {
+		return nil
+	}
+	l := s.ready[0]
+	s.lanes[l], s.ready = false, s.ready[1:]
+	return l
+}
+
+func (s *sender) waiting() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.ready)
+}
+
+// dismiss hands a lane with nothing in flight over for mending.
+func (s *sender) dismiss(ctx context.Context, l *lane) {
+	s.mu.Lock()
+	if s.lanes[l] {
+		s.ready = slices.DeleteFunc(s.ready, func(other *lane) bool { return other == l })
+	}
+	delete(s.lanes, l)
+	l.sender.Store(nil)
+	s.mu.Unlock()
+	l.dropStash()
+	l.park(ctx, l.trouble)
+}
+
+func (s *sender) run(ctx context.Context) {
+	defer s.disconnect(ctx)
+	ticker := time.NewTicker(s.link.tick())
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		var answers <-chan *request
+		if s.pipe != nil {
+			answers = s.pipe.answers
+		}
+		var resume <-chan time.Time
+		woken := s.woken
+		if wait := time.Until(s.resumeAt); wait > 0 {
+			resume = time.After(wait)
+		} else {
+			s.unpace()
+		}
+		if s.inFlight == window || s.pipe != nil && time.Now().Before(s.pipe.throttledUntil) {
+			woken = nil
+		}
+		select {
+		case r := <-answers:
+			s.answer(ctx, r)
+		case <-woken:
+			s.send(ctx)
+		case <-resume:
+		case <-ticker.C:
+			s.saveProgress(ctx)
+		case <-ctx.Done():
+		}
+	}
+	for s.inFlight > 0 {
+		s.answer(ctx, <-s.pipe.answers)
+	}
+}
+
+func (s *sender) unpace() {
+	for _, l := range s.paced {
+		s.push(l)
+	}
+	s.paced = s.paced[:0]
+}
+
+func (s *sender) saveProgress(ctx context.Context) {
+	s.mu.Lock()
+	lanes := slices.Collect(maps.Keys(s.lanes))
+	s.mu.Unlock()
+	for _, l := range lanes {
+		l.writer.Save()
+	}
+	if s.inFlight == 0 && time.Since(s.lastSent) > idleTimeout {
+		s.disconnect(ctx)
+	}
+}
+
+// send makes one request from the lanes that are ready, a batch each, in turn.
+func (s *sender) send(ctx context.Context) {
+	buf, err := s.link.buffers.Borrow(ctx, benchBytes)
+	if err != nil {
+		return
+	}
+	defer buf.Return()
+	b := &s.bench
+	*b = bench{batches: buf.Bytes[: 0 : benchBytes/2], scratch: buf.Bytes[benchBytes/2:], runs: b.runs, slow: s.pipe.slow(s.link.cluster.RoundTrip())}
+	r := s.gather(ctx, b)
+	if s.waiting() > 0 {
+		s.woken.Raise()
+	}
+	if len(r.flights) == 0 {
+		s.spare = append(s.spare, r)
+		return
+	}
+	if err := s.prepareToSend(ctx, r); err != nil {
+		r.err = fmt.Errorf("%w: %w", errNotSent, err)
+		s.abandon(ctx, r)
+		return
+	}
+	s.inFlight++
+	s.lastSent = time.Now()
+	s.pipe.send(r, b.scratch)
+}
+
+func (s *sender) gather(ctx context.Context, b *bench) *request {
+	r := &request{}
+	if n := len(s.spare); n > 0 {
+		r, s.spare = s.spare[n-1], s.spare[:n-1]
+		r.Batches, r.flights, r.err = r.Batches[:0], r.flights[:0], nil
+	}
+	// A lane that is woken meanwhile joins the line behind these, so none gets two batches.
+	for n := s.waiting(); n > 0 && len(b.batches) < requestBytes; n-- {
+		l := s.pop()
+		if l.leaving = l.leaving || l.recalled.Load(); !l.leaving && l.canSend() && s.mayGo(l) {
+			if f, out := l.prepare(b); out != nil {
+				l.depart(f)
+				s.link.paces[l.mirror].spend(len(out))
+				r.flights, r.Batches = append(r.flights, f), append(r.Batches, kafka.Outgoing{Route: l.route, Batch: out})
+			}
+		}
+		if l.leaving && l.flights == 0 {
+			s.dismiss(ctx, l)
+		}
+	}
+	for _, f := range r.flights {
+		s.push(f.lane)
+	}
+	return r
+}
+
+// mayGo applies max_bandwidth, and sets aside a lane that must wait.
+func (s *sender) mayGo(l *lane) bool {
+	at := s.link.paces[l.mirror].readyAt()
+	if at.IsZero() {
+		return true
+	}
+	if len(s.paced) == 0 || at.Before(s.resumeAt) {
+		s.resumeAt = at
+	}
+	if !slices.Contains(s.paced, l) {
+		s.paced = append(s.paced, l)
+	}
+	return false
+}
+
+func (s *sender) prepareToSend(ctx context.Context, r *request) error {
+	if s.bench.planned {
+		ctx, cancel := context.WithTimeout(s.link.abort, planTimeout)
+		defer cancel()
+		for i, f := range r.flights {
+			if store := f.lane.writer.Store; i == 0 || store != r.flights[i-1].lane.writer.Store {
+				if err := store.Flush(ctx); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	if s.pipe != nil {
+		return nil
+	}
+	conn, err := s.link.cluster.Dial(ctx, s.broker)
+	if err == nil {
+		s.pipe = newPipe(s.link.abort, conn)
+	}
+	return err
+}
+
+// abandon fails a request that was not sent, after those that were.
+func (s *sender) abandon(ctx context.Context, r *request) {
+	for s.inFlight > 0 {
+		s.answer(ctx, <-s.pipe.answers)
+	}
+	s.settle(ctx, r)
+}
+
+func (s *sender) answer(ctx context.Context, r *request) {
+	s.inFlight--
+	if r.err != nil {
+		s.settle(ctx, r)
+		s.disconnect(ctx)
+		return
+	}
+	if r.Throttle > 0 {
+		s.pipe.throttledUntil = time.Now().Add(r.Throttle)
+		s.resumeAt = s.pipe.throttledUntil
+	}
+	s.pipe.measure(r)
+	s.settle(ctx, r)
+}
+
+func (s *sender) settle(ctx context.Context, r *request) {
+	for i, f := range r.flights {
+		l := f.lane
+		l.settle(f, r.Batches[i].Offset, cmp.Or(r.err, r.Batches[i].Err))
+		if l.leaving && l.flights == 0 {
+			s.dismiss(ctx, l)
+		} else {
+			s.push(l)
+		}
+	}
+	s.spare = append(s.spare, r)
+}
+
+// disconnect closes the connection, and fails whatever is still on it.
+func (s *sender) disconnect(ctx context.Context) {
+	if s.pipe == nil {
+		return
+	}
+	s.pipe.close()
+	for ; s.inFlight > 0; s.inFlight-- {
+		s.settle(ctx, <-s.pipe.answers)
+	}
+	s.pipe = nil
+}

@@ -1,0 +1,122 @@
+package drain
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"time"
+
+	"mirrord/internal/kafka"
+	"mirrord/internal/pause"
+	"mirrord/internal/status"
+	"mirrord/mirror/internal/state"
+	"mirrord/mirror/internal/topics"
+)
+
+const (
+	// trimEvery is counted in ticks: ten minutes by default.
+	trimEvery = 120
+	// Trouble that passes within noteworthy is not logged.
+	noteworthy = 2 * time.Second
+)
+
+// watch stores progress, and looks for what flowing lanes cannot see themselves.
+func (k *Link) watch(ctx context.Context) {
+	k.workers.Go(func() {
+		// Apart from the rest, which waits for brokers that may be dead.
+		for pause.For(ctx, k.tick()) {
+			k.sumUp(ctx)
+			if s := k.session.Load(); s != nil {
+				s.store.Beat(k.Owner)
+				_ = s.store.Flush(ctx) // inspect reports it
+			}
+		}
+	})
+	for round := 1; pause.For(ctx, k.tick()); round++ {
+		s, err := k.connect(ctx)
+		if err == nil {
+			err = k.inspect(ctx, s)
+		}
+		if err == nil && round%trimEvery == 2 {
+			k.trim(ctx, s.store)
+			err = s.taker.KeepAlive(ctx)
+		}
+		k.unreachable.Store(&err)
+		if !errors.Is(err, errNoSource) {
+			k.board.Track(ctx, "target", err, "cannot use the target; the spool holds the records meanwhile", "the target works again")
+		}
+	}
+}
+
+// inspect recalls the flowing lanes whose claim, topic or end is not as they believe.
+func (k *Link) inspect(ctx context.Context, s *session) error {
+	meta, err := k.cluster.Refresh(ctx)
+	if err != nil {
+		return err
+	}
+	stateErr := s.store.Sync(ctx)
+	before, wants := map[*lane]view{}, map[string]topics.Want{}
+	var idle []kafka.TopicPartition
+	for _, l := range k.allLanes() {
+		if l.sender.Load() == nil {
+			continue
+		}
+		before[l], wants[l.target.Topic] = l.snapshot(), l.want()
+		if before[l].idle {
+			idle = append(idle, l.target)
+		}
+	}
+	limits := k.keeper.Review(ctx, slices.Collect(maps.Values(wants)))
+	ends := k.cluster.Offsets(ctx, idle, kafka.End)
+	for l, was := range before {
+		now, topic := l.snapshot(), meta.Topics[l.target.Topic]
+		newest, _ := s.store.Newest(l.key())
+		end, asked := ends[l.target]
+		moved := asked && end.Err == nil && now.idle && now.checked == was.checked && end.Offset != now.checked
+		replaced := topic == nil || topic.ID.Differs(newest.TargetID)
+		if moved || replaced || stateErr == nil && newest.ID != was.claim || s.store.Gone() || limits[l.target.Topic].Unfit {
+			l.recall()
+		}
+	}
+	return stateErr
+}
+
+func (l *lane) snapshot() view {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.view
+}
+
+// trim lets the offset map follow the target's retention.
+func (k *Link) trim(ctx context.Context, store *state.Store) {
+	lanes := slices.DeleteFunc(slices.Clone(k.allLanes()), func(l *lane) bool { return l.sender.Load() == nil })
+	partitions := make([]kafka.TopicPartition, len(lanes))
+	for i, l := range lanes {
+		partitions[i] = l.target
+	}
+	starts := k.cluster.Offsets(ctx, partitions, kafka.Earliest)
+	for _, l := range lanes {
+		if newest, _ := store.Newest(l.key()); starts[l.target].Err == nil && newest.Owner == k.Owner {
+			store.Trim(l.key(), starts[l.target].Offset)
+		}
+	}
+	store.ForgetOwners()
+}
+
+// sumUp logs, in one line each, the states that many lanes tend to share.
+func (k *Link) sumUp(ctx context.Context) {
+	lanes := k.Status()
+	for _, shared := range []status.State{status.Retrying, status.Waiting, status.Fenced} {
+		affected := slices.DeleteFunc(slices.Clone(lanes), func(l status.Lane) bool {
+			return l.State != shared || time.Since(l.Since) < noteworthy
+		})
+		if len(affected) == 0 {
+			k.board.Clear(string(shared), "no lane is "+string(shared)+" any more")
+		} else if first := affected[0]; ctx.Err() == nil {
+			k.board.Post(string(shared), slog.LevelWarn, "lanes are "+string(shared), first.Cause, slog.Int("lanes", len(affected)),
+				slog.String("topic", first.Topic), slog.Int("partition", int(first.Partition)), slog.String("remedy", first.Remedy))
+		}
+	}
+}

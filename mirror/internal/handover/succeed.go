@@ -1,0 +1,69 @@
+package handover
+
+import (
+	"context"
+
+	"mirrord/mirror/internal/state"
+)
+
+// succeed starts a request's claim where its predecessor ended.
+func (t *Taker) succeed(ctx context.Context, h *state.History, r *Request) error {
+	w, prior := r.Writer, h.Current()
+	late := &state.Table{}
+	var incidents []state.Incident
+	w.Position, w.From = r.Origin, r.Origin.Next
+	if prior != nil {
+		w.Standing = prior.Standing
+	}
+	if r.Reseed {
+		w.Hold, w.Foreign = "", false
+		incidents = []state.Incident{{Kind: state.Reseeded, From: w.From, To: w.From, Repeated: r.Span.End - r.Span.Start}}
+	} else if prior != nil {
+		found, err := Examination{t.Cluster, r.route, h, r.Span, Unlimited, w.ID}.Run(ctx)
+		if err != nil {
+			return err
+		}
+		incidents = found.Incidents(prior.Claim, prior.NextAfter(found.Settled))
+		late = follow(w, prior, found)
+	}
+	if prior == nil && !r.Reseed && r.Span.End > r.Span.Start && h.Unstarted(w.ID) == 0 {
+		w.Foreign = true
+		incidents = []state.Incident{{Kind: state.ForeignWriter, From: w.From, To: w.From}}
+	}
+	base := r.Span.End
+	if r.fenced {
+		base++ // the marker
+	}
+	w.Start(base, late)
+	for _, incident := range incidents {
+		r.Incidents = append(r.Incidents, w.Record(incident))
+	}
+	w.Save()
+	return nil
+}
+
+// follow links a claim to the one before, and gives the anchors found for that.
+func follow(w *state.Writer, prior *state.Epoch, found *Findings) *state.Table {
+	ended := prior.Position
+	ended.Next = prior.NextAfter(found.Settled)
+	switch {
+	case found.Cut != nil:
+		w.Position = found.Missing
+	case prior.Then != nil:
+		w.Position = *prior.Then
+	default:
+		w.Position = ended
+	}
+	if found.Resend != nil && w.Position.Lineage == ended.Lineage {
+		w.Position.Next = min(w.Position.Next, *found.Resend)
+	}
+	w.Foreign = w.Foreign || found.Foreign > 0
+	w.From, w.Cut = w.Position.Next, found.Cut
+	w.Prior = &state.Prior{ID: prior.ID, Settled: found.Settled, Next: ended.Next, Late: found.Late.Origin}
+	if found.Settled == 0 && found.Cut == nil && w.Position.Lineage == ended.Lineage && w.From >= prior.From {
+		// It delivered nothing, so take its place: idle restarts add no links.
+		w.Prior, w.Cut, w.From = prior.Prior, prior.Cut, prior.From
+		return &prior.Late
+	}
+	return &found.Late
+}

@@ -1,0 +1,123 @@
+package ingest
+
+// What a lane asks of the source directly, when the spool cannot answer.
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/IBM/sarama"
+
+	"mirrord/internal/kafka"
+	"mirrord/spool"
+	"mirrord/spool/batch"
+)
+
+const refetchBytes = 2<<20 - 64<<10
+
+var errTopicChanged = errors.New("the source topic is being replaced")
+
+// Refetched is the start of a range that the spool lacks.
+type Refetched struct {
+	Batches []byte
+	// Next is where the part that was dealt with ends, and Epoch wrote Next-1.
+	Next  int64
+	Epoch int32
+	// Lost says that the source no longer has that part.
+	Lost bool
+}
+
+func (p *Partition) route(log *spool.Log) (kafka.Route, error) {
+	if contact := p.source.Contact(); contact.Err != nil {
+		return kafka.Route{}, contact.Err
+	}
+	route, err := p.source.cluster.Metadata().Route(p.TopicPartition)
+	if err == nil && route.TopicID.Differs(TopicID(log)) {
+		err = errTopicChanged
+	}
+	return route, err
+}
+
+// shared is the offset below which the source still has a generation's records.
+func (p *Partition) shared(log *spool.Log) int64 {
+	limit := int64(math.MaxInt64)
+	for later := p.After(log); later != nil; later = p.After(later) {
+		if TopicID(later).Differs(TopicID(log)) {
+			return 0
+		}
+		limit = min(limit, later.Identity().Fork)
+	}
+	return limit
+}
+
+// Refetch gets the first part of [from, to), of log's generation, from the source.
+func (p *Partition) Refetch(ctx context.Context, log *spool.Log, from, to int64) (Refetched, error) {
+	shared := p.shared(log)
+	if from >= shared {
+		return Refetched{Next: to, Lost: true}, nil
+	}
+	route, err := p.route(log)
+	if err != nil {
+		return Refetched{}, err
+	}
+	var result Refetched
+	opt := kafka.FetchOptions{Committed: true, MaxBytes: refetchBytes}
+	err = p.source.cluster.FetchOne(ctx, opt, kafka.Want{Route: route, Offset: from, LastEpoch: -1}, func(got *kafka.Fetched) error {
+		got.Batches = below(got.Batches, min(to, shared))
+		kept, err := (&sifter{source: p.source}).sift(ctx, got, from)
+		result = Refetched{Batches: slices.Clone(kept.batches), Next: kept.next, Epoch: kept.epoch}
+		if result.Next == from {
+			return cmp.Or(err, fmt.Errorf("the source returned nothing at offset %d", from))
+		}
+		return nil
+	})
+	if kafka.Is(err, sarama.ErrOffsetOutOfRange) {
+		if span := p.source.cluster.Span(ctx, p.TopicPartition); span.Err == nil && span.Start > from {
+			return Refetched{Next: min(to, span.Start), Lost: true}, nil
+		}
+	}
+	if err != nil {
+		p.source.changed.Raise()
+	}
+	return result, err
+}
+
+// below cuts data after the batch that reaches offset.
+func below(data []byte, offset int64) []byte {
+	for rest := data; ; {
+		b, after, _ := batch.Split(rest)
+		if rest = after; b == nil {
+			return data
+		} else if b.BaseOffset() >= offset || !b.Legacy() && b.EndOffset() >= offset {
+			return data[:len(data)-len(rest)]
+		}
+	}
+}
+
+// Confirm asks the source whether its log, which latest is being fetched from,
+// continues a reader's that reached next. If not, it gives where the two part.
+func (p *Partition) Confirm(ctx context.Context, latest *spool.Log, next int64, epochs spool.Epochs) (fork int64, continues bool, err error) {
+	route, err := p.route(latest)
+	if err != nil {
+		return 0, false, err
+	}
+	want := kafka.Want{Route: route, Offset: next, LastEpoch: epochs.At(next - 1)}
+	err = p.source.cluster.FetchOne(ctx, kafka.FetchOptions{MaxBytes: 1}, want, func(got *kafka.Fetched) error {
+		if continues = got.Diverges == nil; !continues {
+			fork = epochs.Fork(got.Diverges.Epoch, got.Diverges.End)
+		}
+		return nil
+	})
+	if !kafka.Is(err, sarama.ErrOffsetOutOfRange) {
+		return fork, continues, err
+	}
+	span := p.source.cluster.Span(ctx, p.TopicPartition)
+	if next > span.End {
+		return span.End, false, span.Err
+	}
+	return span.Start, next < span.Start, span.Err // reading on reports what is lost
+}

@@ -1,0 +1,177 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"mirrord/filter"
+	"mirrord/internal/kafka"
+	"mirrord/spool"
+)
+
+// doubtPatience is how long a leader may be behind us before we believe it.
+const doubtPatience = 5 * time.Second
+
+// discover finds new topics and partitions, and looks into those that fetching
+// has not vouched for lately.
+func (s *Source) discover(ctx context.Context) error {
+	meta, err := s.cluster.Refresh(ctx)
+	if err != nil {
+		for _, p := range s.Partitions() {
+			p.setTrouble(err, 0)
+		}
+		return err
+	}
+	maps.DeleteFunc(s.selected, func(topic string, _ bool) bool { return meta.Topics[topic] == nil })
+	var topics []string
+	for name, topic := range meta.Topics {
+		if !topic.Internal && filter.CheckName(name) == nil && s.selects(name) {
+			topics = append(topics, name)
+		}
+	}
+	slices.Sort(topics)
+	if len(topics) == 0 {
+		s.board.Post("empty", slog.LevelWarn, "no topic matches the whitelist yet", "patterns must match the whole name")
+	} else {
+		s.board.Clear("empty", "a topic matches the whitelist now")
+	}
+	s.describe(ctx, meta, topics)
+	s.board.Track(ctx, "note", s.saveNote(), "cannot write to the spool", "the spool can be written again")
+	s.examine(ctx, meta, topics)
+	return nil
+}
+
+// describe reads topics' settings: new ones at once, all once a refresh interval.
+func (s *Source) describe(ctx context.Context, meta *kafka.Metadata, topics []string) {
+	wanted := slices.Clone(topics)
+	if time.Since(s.described) < s.Refresh {
+		wanted = slices.DeleteFunc(wanted, func(name string) bool { return s.Topic(name).Settings != nil })
+	} else {
+		s.described = time.Now()
+	}
+	settings := s.cluster.TopicSettings(ctx, wanted)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, name := range topics {
+		topic, known := s.topics[name]
+		topic.Partitions = int32(len(meta.Topics[name].Leaders))
+		if described, ok := settings[name]; ok && described.Err == nil {
+			topic.Settings = described.Own
+			// A broker's default can compact too, and the target's may not.
+			if policy := described.Effective["cleanup.policy"]; strings.Contains(policy, "compact") {
+				topic.Settings["cleanup.policy"] = policy
+			}
+		}
+		if !known {
+			s.Log.Info("found a topic", "topic", name, "partitions", topic.Partitions)
+		}
+		s.topics[name] = topic
+	}
+}
+
+// examine gives each partition a current generation and a current view.
+func (s *Source) examine(ctx context.Context, meta *kafka.Metadata, topics []string) {
+	var due []*Partition
+	var names []kafka.TopicPartition
+	for _, topic := range topics {
+		for i := range meta.Topics[topic].Leaders {
+			tp := kafka.TopicPartition{Topic: topic, Partition: int32(i)}
+			p := s.partitions[tp] // only this goroutine changes the map
+			if p == nil {
+				p = &Partition{TopicPartition: tp, source: s}
+			}
+			if p.needsExamining(meta.Topics[topic].ID) {
+				due, names = append(due, p), append(names, tp)
+			}
+		}
+	}
+	spans := s.cluster.Spans(ctx, names)
+	for _, p := range due {
+		span := spans[p.TopicPartition]
+		if span.Err == nil {
+			span.Err = p.reconsider(meta.Topics[p.Topic].ID, span)
+		}
+		if span.Err != nil {
+			p.setTrouble(span.Err, 0)
+			s.changed.Raise()
+		} else {
+			// Only a fetch tells of an open transaction.
+			stable := span.End
+			if v := p.View(); v.Stable < v.End {
+				stable = min(stable, v.Stable)
+			}
+			p.observe(span.Start, stable, span.End)
+		}
+		if s.partitions[p.TopicPartition] == nil {
+			s.add(p)
+		}
+	}
+	for _, p := range s.Partitions() {
+		if topic := meta.Topics[p.Topic]; topic == nil || int(p.Partition) >= len(topic.Leaders) {
+			p.setTrouble(ErrTopicGone, 0)
+		}
+	}
+}
+
+func (p *Partition) needsExamining(id kafka.TopicID) bool {
+	latest := p.Latest()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return latest == nil || TopicID(latest).Differs(id) || p.doubt != nil || time.Since(p.view.Seen) > p.source.Refresh/2+fetchWait
+}
+
+// reconsider starts a generation, or records a loss, if the source's log no
+// longer continues ours.
+func (p *Partition) reconsider(id kafka.TopicID, span kafka.Span) error {
+	latest, log := p.Latest(), p.source.Log.With("topic", p.Topic, "partition", p.Partition)
+	if latest == nil {
+		return p.begin(id, span.Start)
+	}
+	if TopicID(latest).Differs(id) {
+		if slices.ContainsFunc(p.Logs(), func(l *spool.Log) bool { return TopicID(l) == id }) {
+			return errors.New("a broker's metadata still shows the topic that was deleted")
+		}
+		log.Error("the source topic was deleted and created again; mirroring the new one from its first record", "topic_id", id)
+		return p.begin(id, span.Start)
+	}
+	_, end := latest.Range()
+	fork, doubted := p.fork(latest, end, span)
+	switch {
+	case doubted && end < span.Start:
+		log.Error("the source removed records before they were fetched", "from", end, "to", span.Start-1,
+			"remedy", "raise the topic's retention, or spool.max_bytes if the spool was full")
+		defer p.wake()
+		p.setTrouble(nil, 0)
+		return latest.Lose(end, span.Start)
+	case fork >= 0:
+		log.Error("the source's log was truncated; mirroring what replaced it", "from", fork, "fetched_to", end-1,
+			"remedy", "look for an unclean leader election or a lost disk on the source")
+		return p.begin(id, fork)
+	}
+	return nil
+}
+
+// fork gives the offset at which a doubted log has parted from ours, or -1.
+func (p *Partition) fork(latest *spool.Log, end int64, span kafka.Span) (at int64, doubted bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	d := p.doubt
+	if d == nil {
+		return -1, false
+	}
+	d.lowest = min(d.lowest, span.End)
+	switch {
+	case d.diverges != nil:
+		return max(span.Start, latest.Epochs().Fork(d.diverges.Epoch, d.diverges.End)), true
+	case time.Since(d.since) < doubtPatience:
+		return -1, true
+	case d.lowest < end:
+		return max(span.Start, d.lowest), true
+	}
+	return span.Start, true // the leader knows nothing of our epoch, so nothing is known to be shared
+}

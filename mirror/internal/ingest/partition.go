@@ -1,0 +1,208 @@
+package ingest
+
+import (
+	"errors"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"mirrord/internal/kafka"
+	"mirrord/spool"
+)
+
+// ErrTopicGone is a partition's trouble while the source does not list it.
+var ErrTopicGone = errors.New("the source no longer lists the partition: it was deleted, or the right to describe it was taken away")
+
+// Follower is a reader of a partition.
+type Follower interface {
+	// Wake says that there may be more to read. It must not block.
+	Wake()
+	// Need says from where on the follower still needs the spool.
+	Need() Need
+}
+
+// Need is a follower's place.
+type Need struct {
+	Log     string
+	TopicID kafka.TopicID
+	Next    int64 // negative if it needs everything
+	Epoch   int32 // of Next-1
+}
+
+// View is what the source last said of a partition.
+type View struct {
+	Start, Stable, End int64
+	Seen               time.Time // zero if never
+	// FirstEnd is the End first seen in this run and generation.
+	FirstEnd int64
+	// StableSince is when Stable last moved or had caught up with End.
+	StableSince time.Time
+	// Trouble is why nothing is being ingested, and Since when that began.
+	Trouble error
+	Since   time.Time
+}
+
+// Partition is a source partition and its generations in the spool.
+type Partition struct {
+	kafka.TopicPartition
+	source    *Source
+	followers []Follower // fixed once attached
+
+	mu      sync.Mutex
+	logs    []*spool.Log // oldest first
+	view    View
+	retryAt time.Time
+	doubt   *doubt
+}
+
+// doubt is a fetch's sign that the source no longer continues our log. Discovery
+// looks into it with fresh metadata.
+type doubt struct {
+	diverges *kafka.Divergence
+	since    time.Time
+	lowest   int64 // the lowest end that the source has reported since
+}
+
+// Follow adds a follower. Only the function given to Attach may call it.
+func (p *Partition) Follow(f Follower) { p.followers = append(p.followers, f) }
+
+// Logs gives the generations, oldest first. There is none until the source has
+// been reached.
+func (p *Partition) Logs() []*spool.Log {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.logs
+}
+
+// Latest is the generation being ingested, or nil.
+func (p *Partition) Latest() *spool.Log {
+	if logs := p.Logs(); len(logs) > 0 {
+		return logs[len(logs)-1]
+	}
+	return nil
+}
+
+// After is the generation that follows l, or nil.
+func (p *Partition) After(l *spool.Log) *spool.Log {
+	for _, other := range p.Logs() {
+		if other.Identity().Generation > l.Identity().Generation {
+			return other
+		}
+	}
+	return nil
+}
+
+// View gives what the source last said.
+func (p *Partition) View() View {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.view
+}
+
+func (p *Partition) wake() {
+	for _, f := range p.followers {
+		f.Wake()
+	}
+}
+
+func (p *Partition) observe(start, stable, end int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	v, now := &p.view, time.Now()
+	if v.Seen.IsZero() {
+		v.FirstEnd = end
+	}
+	if stable != v.Stable || v.Stable == v.End {
+		v.StableSince = now
+	}
+	v.Start, v.Stable, v.End, v.Seen = start, stable, end, now
+}
+
+// setTrouble notes how the last fetch went, and holds off the next for delay.
+func (p *Partition) setTrouble(err error, delay time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err != nil && p.view.Trouble == nil {
+		p.view.Since = time.Now()
+	}
+	if p.view.Trouble = err; err == nil {
+		p.doubt = nil
+	}
+	if delay > 0 {
+		p.retryAt = time.Now().Add(delay)
+	}
+}
+
+func (p *Partition) suspect(diverges *kafka.Divergence) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.doubt == nil {
+		p.doubt = &doubt{since: time.Now(), lowest: math.MaxInt64}
+	}
+	p.doubt.diverges = diverges
+}
+
+// begin starts a new generation at offset start.
+func (p *Partition) begin(topicID kafka.TopicID, start int64) error {
+	id := spool.Identity{
+		Source: p.source.cluster.Name, Topic: p.Topic, TopicID: string(topicID), Partition: p.Partition, Generation: 1, Fork: start,
+	}
+	if before := p.Latest(); before != nil {
+		id.Generation, id.Abandoned = before.Identity().Generation+1, p.View().End
+	}
+	l, err := p.source.Spool.Create(id, start)
+	if err != nil {
+		return err
+	}
+	p.mu.Lock()
+	p.logs, p.doubt, p.retryAt, p.view = append(slices.Clone(p.logs), l), nil, time.Time{}, View{}
+	p.mu.Unlock()
+	p.wake()
+	return nil
+}
+
+// TopicID is the id of the topic that a log was fetched from.
+func TopicID(l *spool.Log) kafka.TopicID { return kafka.TopicID(l.Identity().TopicID) }
+
+// release removes what every follower has passed.
+func (p *Partition) release() error {
+	logs := p.Logs()
+	if len(logs) == 0 || len(p.followers) == 0 {
+		return nil
+	}
+	oldest, least := len(logs), Need{}
+	for _, f := range p.followers {
+		at, need := Locate(logs, f.Need())
+		if at < oldest || at == oldest && need.Next < least.Next {
+			oldest, least = at, need
+		}
+	}
+	p.mu.Lock()
+	p.logs = p.logs[oldest:]
+	p.mu.Unlock()
+	var err error
+	for _, l := range logs[:oldest] {
+		err = errors.Join(err, l.Remove())
+	}
+	if least.Next < 0 {
+		return err
+	}
+	return errors.Join(err, logs[oldest].Release(least.Next, least.Epoch))
+}
+
+// Locate finds the generation that a need refers to.
+func Locate(logs []*spool.Log, need Need) (int, Need) {
+	if at := slices.IndexFunc(logs, func(l *spool.Log) bool { return l.Identity().ID == need.Log }); at >= 0 {
+		return at, need
+	}
+	// The place of another daemon, or of an earlier spool. It may free what this
+	// log holds, which can be fetched again, but may not move the log's end.
+	at := slices.IndexFunc(logs, func(l *spool.Log) bool { return TopicID(l) == need.TopicID })
+	if at < 0 {
+		return 0, Need{Next: -1}
+	}
+	_, end := logs[at].Range()
+	need.Next = min(need.Next, end)
+	return at, need
+}

@@ -1,0 +1,232 @@
+// Package ingest fetches one source cluster's committed records into the spool.
+package ingest
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"mirrord/internal/kafka"
+	"mirrord/internal/memory"
+	"mirrord/internal/notice"
+	"mirrord/internal/pause"
+	"mirrord/spool"
+)
+
+const (
+	noteName     = "source"
+	releaseEvery = time.Second
+)
+
+// Options describes a source.
+type Options struct {
+	Cluster  kafka.Options
+	Spool    *spool.Spool
+	Workshop *memory.Workshop
+	Log      *slog.Logger
+	Refresh  time.Duration
+	// Selects reports whether any mirror wants a topic.
+	Selects func(topic string) (bool, error)
+}
+
+// Topic is what is remembered of a source topic, so that it can be created on a
+// target while the source is down.
+type Topic struct {
+	Partitions int32 `json:"partitions"`
+	// Settings is nil while the topic could not be described.
+	Settings map[string]string `json:"settings"`
+}
+
+// note is the source's file in the spool.
+type note struct {
+	ClusterID string           `json:"cluster_id"`
+	Topics    map[string]Topic `json:"topics"`
+}
+
+// Source is the running ingest of one cluster.
+type Source struct {
+	Options
+	cluster *kafka.Cluster
+	board   *notice.Board
+	attach  func(*Partition)
+
+	changed pause.Signal // the metadata is out of date
+	freed   pause.Signal // something may be released
+
+	// Only discovery uses these.
+	selected  map[string]bool
+	described time.Time
+	savedNote []byte
+	fetchers  map[slot]*fetcher
+
+	mu         sync.Mutex
+	partitions map[kafka.TopicPartition]*Partition
+	topics     map[string]Topic
+	contact    Contact
+}
+
+// Contact is how the latest look at the source went.
+type Contact struct {
+	Tried, Succeeded bool // ever, since the start
+	Err              error
+}
+
+// Open reads what the spool remembers of a source.
+func Open(opt Options) *Source {
+	data, err := opt.Spool.Note(opt.Cluster.Name, noteName)
+	var n note
+	if data != nil {
+		err = json.Unmarshal(data, &n)
+	}
+	if err != nil {
+		opt.Log.Warn("cannot read what the spool remembers of the source; asking the source", "error", err)
+		n = note{}
+	}
+	opt.Cluster.ID = n.ClusterID
+	s := &Source{
+		Options: opt, cluster: kafka.NewCluster(opt.Cluster), board: notice.NewBoard(opt.Log), savedNote: data,
+		changed: pause.NewSignal(), freed: pause.NewSignal(), selected: map[string]bool{}, fetchers: map[slot]*fetcher{},
+		partitions: map[kafka.TopicPartition]*Partition{}, topics: map[string]Topic{},
+	}
+	maps.Copy(s.topics, n.Topics)
+	return s
+}
+
+// Attach calls attach for each selected partition, those in the spool now and
+// others as they are found, before anything of it can be released.
+func (s *Source) Attach(attach func(*Partition)) {
+	s.attach = attach
+	logs := map[kafka.TopicPartition][]*spool.Log{}
+	for _, l := range s.Spool.Logs() {
+		if id := l.Identity(); id.Source == s.cluster.Name && s.selects(id.Topic) {
+			tp := kafka.TopicPartition{Topic: id.Topic, Partition: id.Partition}
+			logs[tp] = append(logs[tp], l)
+		}
+	}
+	for topic, known := range s.topics {
+		for i := range known.Partitions {
+			if tp := (kafka.TopicPartition{Topic: topic, Partition: i}); logs[tp] == nil && s.selects(topic) {
+				logs[tp] = nil
+			}
+		}
+	}
+	for _, tp := range slices.SortedFunc(maps.Keys(logs), compare) {
+		s.add(&Partition{TopicPartition: tp, source: s, logs: logs[tp]})
+	}
+}
+
+func compare(a, b kafka.TopicPartition) int {
+	return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
+}
+
+func (s *Source) add(p *Partition) {
+	s.attach(p)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.partitions[p.TopicPartition] = p
+}
+
+// selects remembers each answer, since patterns can be slow.
+func (s *Source) selects(topic string) bool {
+	selected, known := s.selected[topic]
+	if !known {
+		var err error
+		if selected, err = s.Selects(topic); err != nil {
+			s.Log.Error("a topic is not mirrored because a pattern cannot decide on it", "topic", topic, "error", err)
+		}
+		s.selected[topic] = selected
+	}
+	return selected
+}
+
+// Kafka is the source cluster.
+func (s *Source) Kafka() *kafka.Cluster { return s.cluster }
+
+// Contact tells how the latest look at the source went.
+func (s *Source) Contact() Contact {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.contact
+}
+
+// Topic gives what is known of a topic.
+func (s *Source) Topic(name string) Topic {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.topics[name]
+}
+
+// Partitions lists the selected partitions in order.
+func (s *Source) Partitions() []*Partition {
+	s.mu.Lock()
+	partitions := slices.Collect(maps.Values(s.partitions))
+	s.mu.Unlock()
+	slices.SortFunc(partitions, func(a, b *Partition) int { return compare(a.TopicPartition, b.TopicPartition) })
+	return partitions
+}
+
+// Run ingests until ctx ends.
+func (s *Source) Run(ctx context.Context) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() {
+		for s.freed.Wait(ctx, releaseEvery) {
+			s.release(ctx)
+		}
+	})
+	var backoff pause.Backoff
+	for {
+		err := s.discover(ctx)
+		s.assign(ctx, &wg)
+		s.mu.Lock()
+		s.contact = Contact{Tried: true, Succeeded: s.contact.Succeeded || err == nil, Err: err}
+		s.mu.Unlock()
+		s.board.Track(ctx, "source", err, "cannot reach the source; what is spooled is still delivered", "the source answers again")
+		wait, began := s.Refresh, time.Now()
+		if err != nil {
+			wait = 0
+		}
+		// Trouble brings the next look forward, but less and less so.
+		if !s.changed.Wait(ctx, wait) {
+			return
+		} else if time.Since(began) > min(s.Refresh/2, 2*time.Second) {
+			backoff.Reset()
+		} else if !backoff.Wait(ctx) {
+			return
+		}
+	}
+}
+
+// Release brings forward the next removal of delivered segments.
+func (s *Source) Release() { s.freed.Raise() }
+
+func (s *Source) release(ctx context.Context) {
+	var first error
+	for _, p := range s.Partitions() {
+		first = cmp.Or(first, p.release())
+	}
+	s.board.Track(ctx, "release", first, "cannot remove delivered segments", "delivered segments are removed again")
+}
+
+func (s *Source) saveNote() error {
+	s.mu.Lock()
+	data, err := json.Marshal(note{s.cluster.ID(), s.topics})
+	s.mu.Unlock()
+	if err != nil || slices.Equal(data, s.savedNote) {
+		return err
+	}
+	if err := s.Spool.SaveNote(s.cluster.Name, noteName, data); err != nil {
+		return fmt.Errorf("save the source's topics in the spool: %w", err)
+	}
+	s.savedNote = data
+	return nil
+}
+
+// Close frees the connections, once neither Run nor any follower is running.
+func (s *Source) Close() { s.cluster.Close() }

@@ -1,0 +1,115 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"mirrord/internal/kafka"
+	"mirrord/internal/pause"
+	"mirrord/internal/status"
+	"mirrord/mirror/internal/state"
+	"mirrord/spool"
+)
+
+// Status reports on the daemon without touching the network.
+func (d *Daemon) Status() status.Report {
+	report := status.Report{Time: time.Now(), Checks: d.Checks(), Lanes: d.lanes()}
+	report.Spool.Bytes, report.Spool.MaxBytes = d.spool.Usage()
+	report.Spool.Topics = topicSizes(d.spool.Logs())
+	return report
+}
+
+func (d *Daemon) lanes() (lanes []status.Lane) {
+	for _, link := range d.links {
+		lanes = append(lanes, link.Status()...)
+	}
+	return lanes
+}
+
+// topicSizes adds up logs that are in the spool's order.
+func topicSizes(logs []*spool.Log) (topics []status.Topic) {
+	for _, l := range logs {
+		id := l.Identity()
+		if n := len(topics); n == 0 || topics[n-1].Source != id.Source || topics[n-1].Topic != id.Topic {
+			topics = append(topics, status.Topic{Source: id.Source, Topic: id.Topic})
+		}
+		topics[len(topics)-1].Bytes += l.Bytes()
+	}
+	return topics
+}
+
+// Checks lists the conditions of readiness: that the daemon can take records in.
+// Targets are not among them, since riding out their outages is the spool's job.
+func (d *Daemon) Checks() []status.Check {
+	check := func(name string, err error) status.Check {
+		if err != nil {
+			return status.Check{Name: name, Reason: err.Error()}
+		}
+		return status.Check{Name: name, OK: true}
+	}
+	d.mu.Lock()
+	checks := []status.Check{check("spool", d.syncErr)}
+	d.mu.Unlock()
+	for _, source := range d.sources {
+		contact := source.Contact()
+		if !contact.Tried {
+			contact.Err = errors.New("not reached yet")
+		}
+		checks = append(checks, check("source "+source.Kafka().Name, contact.Err))
+	}
+	return checks
+}
+
+// awaitDelivery returns once no lane can get further without a person.
+func (d *Daemon) awaitDelivery(ctx context.Context) error {
+	for d.changed.Wait(ctx, 100*time.Millisecond) {
+		reached := true
+		for _, source := range d.sources {
+			reached = reached && source.Contact().Succeeded
+			var wrong *kafka.WrongClusterError
+			if err := source.Contact().Err; errors.As(err, &wrong) {
+				return fmt.Errorf("%w: %w", ErrBroken, err)
+			}
+		}
+		left := slices.DeleteFunc(d.lanes(), func(l status.Lane) bool { return l.Done })
+		if reached && !slices.ContainsFunc(left, func(l status.Lane) bool { return !stopped(l.State) }) {
+			return stuck(left)
+		}
+		pause.For(ctx, 5*time.Millisecond+time.Duration(len(left))*20*time.Microsecond)
+	}
+	return fmt.Errorf("%w: stopped before everything was delivered", ErrBroken)
+}
+
+func stopped(s status.State) bool {
+	return s == status.Blocked || s == status.Halted || s == status.Paused
+}
+
+func stuck(lanes []status.Lane) error {
+	if len(lanes) == 0 {
+		return nil
+	}
+	l := lanes[0]
+	return fmt.Errorf("%w: %d of its lanes cannot go on; %s-%d to %s is %s: %s; %s",
+		ErrBroken, len(lanes), l.Topic, l.Partition, l.Target, l.State, l.Cause, l.Remedy)
+}
+
+// incidents is the error of a run in which a promise could not be kept.
+func (d *Daemon) incidents() error {
+	counts := map[string]int64{}
+	for _, l := range d.lanes() {
+		for kind, n := range l.Incidents {
+			if state.IncidentKind(kind).Harmful() {
+				counts[kind] += n
+			}
+		}
+	}
+	if len(counts) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%w: this run recorded %s; the log has the ranges", ErrBroken, strings.Join(slices.Sorted(maps.Keys(counts)), " and "))
+}
