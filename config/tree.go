@@ -2,10 +2,12 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -123,7 +125,7 @@ func (t *tree) convert(file string, node *yaml.Node, path []string, parent map[s
 	}
 	t.lists[strings.Join(path, separator)] = node.Kind == yaml.SequenceNode
 	for i, item := range node.Content {
-		at := append(path[:len(path):len(path)], strconv.Itoa(i))
+		at := append(slices.Clip(path), strconv.Itoa(i))
 		t.places[strings.Join(at, separator)] = placeOf(file, item)
 		if err := t.convert(file, item, at, children); err != nil {
 			return err
@@ -142,10 +144,10 @@ func (t *tree) convertMap(file string, node *yaml.Node, path []string, into map[
 			return fmt.Errorf("%s: key %q appears twice; remove one", placeOf(file, key), key.Value)
 		case key.Kind != yaml.ScalarNode || key.Value == "" || strings.Contains(key.Value, separator):
 			return fmt.Errorf("%s: a key must be plain text; put a value that starts with { in single quotes", placeOf(file, key))
-		case key.Tag == "!!merge" && child.Alias != nil && child.Alias.Kind == yaml.MappingNode:
-			merged = append(merged, child.Alias)
+		case key.Tag == "!!merge" && cmp.Or(child.Alias, child).Kind == yaml.MappingNode:
+			merged = append(merged, cmp.Or(child.Alias, child))
 		case into[key.Value] == nil:
-			at := append(path[:len(path):len(path)], key.Value)
+			at := append(slices.Clip(path), key.Value)
 			t.places[strings.Join(at, separator)] = placeOf(file, key)
 			if err := t.convert(file, child, at, into); err != nil {
 				return err

@@ -31,7 +31,8 @@ func (e *Epochs) Note(offset int64, epoch int32) bool {
 		return false
 	}
 	kept := slices.DeleteFunc(slices.Clone(*e), func(s EpochStart) bool { return s.From >= offset })
-	*e = append(kept[max(0, len(kept)-maxEpochs+1):], EpochStart{epoch, offset})
+	kept = append(kept, EpochStart{epoch, offset})
+	*e = kept[max(0, len(kept)-maxEpochs):]
 	return true
 }
 

@@ -54,7 +54,7 @@ func (s *Spool) claim(root string) error {
 // makeEmpty refuses a folder with other people's files, which recovery might
 // take for its own orphans.
 func (s *Spool) makeEmpty(root string) error {
-	if err := vfs.MkdirAll(s.disk, root); err != nil {
+	if err := vfs.MkdirAll(s.disk, "", filepath.Clean(root)); err != nil {
 		return err
 	}
 	names, err := s.disk.List(root)

@@ -169,11 +169,8 @@ func (l *Log) saveManifest() error {
 		return nil
 	}
 	if !l.onDisk {
-		// Each level is synced, since an earlier attempt may have made it and failed.
-		for _, dir := range []string{filepath.Dir(filepath.Dir(l.dir)), filepath.Dir(l.dir), l.dir} {
-			if err := vfs.MkdirAll(l.spool.disk, dir); err != nil {
-				return err
-			}
+		if err := vfs.MkdirAll(l.spool.disk, filepath.Join(l.dir, "../../.."), l.dir); err != nil {
+			return err
 		}
 		l.onDisk = true
 	}
@@ -188,7 +185,8 @@ func (l *Log) saveManifest() error {
 // restart makes kept, followed by an empty segment at base, the log's entries.
 // It needs l.write and l.mu.
 func (l *Log) restart(kept []*segment, base int64) {
-	l.segments, l.end = append(kept, newSegment(base)), base
+	kept = append(kept, newSegment(base))
+	l.segments, l.end = kept, base
 	l.active = activeState{index: newIndexer(base)}
 	l.stale = true
 	l.recharge()

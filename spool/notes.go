@@ -56,7 +56,7 @@ func (s *Spool) Note(source, name string) ([]byte, error) {
 func (s *Spool) SaveNote(source, name string, data []byte) error {
 	path := s.notePath(source, name)
 	if first := s.quota.setNote(path, len(data)); first {
-		if err := vfs.MkdirAll(s.disk, filepath.Dir(path)); err != nil {
+		if err := vfs.MkdirAll(s.disk, s.opt.Dir, filepath.Dir(path)); err != nil {
 			s.quota.setNote(path, 0)
 			return err
 		}

@@ -74,7 +74,7 @@ func output[T any](cmd *cobra.Command, result T, text func(io.Writer)) error {
 // printable keeps other people's text from driving the terminal.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
-		if r == '\n' || unicode.IsPrint(r) {
+		if r == '\n' || r == '\t' || unicode.IsPrint(r) {
 			return r
 		}
 		return '?'

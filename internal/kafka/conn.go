@@ -4,6 +4,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -78,7 +79,7 @@ func (c *Conn) greet(cfg *sarama.Config) error {
 		return err
 	}
 	if ok, err := c.broker.Connected(); !ok {
-		return errors.Join(errors.New("no Kafka handshake"), err)
+		return fmt.Errorf("no Kafka handshake: %w", cmp.Or(err, net.ErrClosed))
 	}
 	began := time.Now()
 	versions, err := c.broker.ApiVersions(&sarama.ApiVersionsRequest{})

@@ -153,7 +153,7 @@ func (c *Cluster) FetchOne(ctx context.Context, opt FetchOptions, want Want, vis
 	return result
 }
 
-// ErrStop, returned by a visitor, ends a Scan without an error.
+// ErrStop is what a visitor returns to end a Scan without an error.
 var ErrStop = errors.New("stop scanning")
 
 // scanPatience is how long a Scan waits for an offset that is not readable yet.

@@ -99,20 +99,22 @@ func ReadFile(disk FS, name string, limit int64) ([]byte, error) {
 	return data, nil
 }
 
-// MkdirAll durably makes a folder and any missing parent.
-func MkdirAll(disk FS, dir string) error {
+// MkdirAll durably makes dir and its parents below top, which may be empty. It
+// syncs those that exist too, since an earlier attempt may have stopped short of that.
+func MkdirAll(disk FS, top, dir string) error {
 	parent := filepath.Dir(dir)
-	err := disk.Mkdir(dir)
-	if errors.Is(err, fs.ErrNotExist) && parent != dir {
-		if err = MkdirAll(disk, parent); err == nil {
-			err = disk.Mkdir(dir)
-		}
+	if dir == filepath.Clean(top) || parent == dir {
+		return nil
 	}
+	if err := MkdirAll(disk, top, parent); err != nil {
+		return err
+	}
+	err := disk.Mkdir(dir)
 	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	// A folder that someone else made may sit in a parent that we cannot read.
-	if synced := disk.SyncDir(parent); err == nil || !errors.Is(synced, fs.ErrPermission) {
+	// A folder that someone else made may sit in a parent that we cannot sync.
+	if synced := disk.SyncDir(parent); err == nil || !errors.Is(synced, fs.ErrPermission) && !errors.Is(synced, syscall.EINVAL) {
 		return synced
 	}
 	return nil

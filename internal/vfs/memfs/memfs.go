@@ -62,6 +62,11 @@ func (m *FS) Intercept(hook func(op, name string) error) {
 func (m *FS) Crash(rng *rand.Rand) *FS {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	return m.CrashInHook(rng)
+}
+
+// CrashInHook is Crash for a hook, which runs with the file system locked.
+func (m *FS) CrashInHook(rng *rand.Rand) *FS {
 	return &FS{root: m.root.crash(rng), locks: map[string]bool{}}
 }
 

@@ -190,7 +190,7 @@ func (w *walk) resendFrom(offset int64) {
 func (w *walk) finish() {
 	w.pass(w.Span.End)
 	possible := max(0, w.Sent-w.Settled)
-	alone := !w.epoch.Standing.Foreign && w.Findings.Foreign == 0 && w.History.Unstarted(w.Examiner) == 0
+	alone := !w.epoch.Foreign && w.Foreign == 0 && w.History.Unstarted(w.Examiner) == 0
 	if w.holes > 0 && w.holes <= possible && alone {
 		w.land(w.holesFrom, w.holes)
 	}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -178,6 +179,8 @@ func (s *Source) Run(ctx context.Context) {
 	wg.Go(func() {
 		for s.freed.Wait(ctx, releaseEvery) {
 			s.release(ctx)
+			s.sumUp(ctx)
+			pause.For(ctx, holdBriefly)
 		}
 	})
 	var backoff pause.Backoff
@@ -195,7 +198,8 @@ func (s *Source) Run(ctx context.Context) {
 		// Trouble brings the next look forward, but less and less so.
 		if !s.changed.Wait(ctx, wait) {
 			return
-		} else if time.Since(began) > min(s.Refresh/2, 2*time.Second) {
+		}
+		if time.Since(began) > min(s.Refresh/2, 2*time.Second) {
 			backoff.Reset()
 		} else if !backoff.Wait(ctx) {
 			return
@@ -212,6 +216,20 @@ func (s *Source) release(ctx context.Context) {
 		first = cmp.Or(first, p.release())
 	}
 	s.board.Track(ctx, "release", first, "cannot remove delivered segments", "delivered segments are removed again")
+}
+
+// sumUp logs, in one line, the partitions that have not been ingested for a while.
+func (s *Source) sumUp(ctx context.Context) {
+	stalled := slices.DeleteFunc(s.Partitions(), func(p *Partition) bool {
+		v := p.View()
+		return v.Trouble == nil || errors.Is(v.Trouble, ErrTopicGone) || time.Since(v.Since) < 2*time.Second
+	})
+	if len(stalled) == 0 {
+		s.board.Clear("stalled", "ingest goes on again")
+	} else if err := stalled[0].View().Trouble; err != nil && s.Contact().Err == nil && ctx.Err() == nil {
+		s.board.Post("stalled", slog.LevelWarn, "ingest is paused and resumes by itself", err.Error(), slog.Int("partitions", len(stalled)),
+			slog.String("topic", stalled[0].Topic), slog.Int("partition", int(stalled[0].Partition)))
+	}
 }
 
 func (s *Source) saveNote() error {

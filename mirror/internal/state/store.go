@@ -49,7 +49,7 @@ func Open(ctx context.Context, cluster *kafka.Cluster) (*Store, error) {
 		return nil, fmt.Errorf("cluster %s: %w", cluster.Name, ErrNoTopic)
 	}
 	s := &Store{cluster: cluster, topicID: meta.Topics[Topic].ID, reading: batch.NewWorkspace(maxBatchBytes)}
-	s.view.init()
+	s.init()
 	s.catchUp, s.flush = coalesce.NewCall(s.read), coalesce.NewCall(s.write)
 	return s, s.CatchUp(ctx)
 }
@@ -155,8 +155,8 @@ func (s *Store) readBatch(b batch.Batch) error {
 	if err != nil {
 		return err
 	}
-	s.view.mu.Lock()
-	defer s.view.mu.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	var r batch.Record
 	for !b.Control() && records.Next(&r) {
 		key, value, err := r.KeyValue()

@@ -65,8 +65,8 @@ func expendable(e *Epoch, chained bool, m Map, start int64) bool {
 
 // ForgetOwners queues the removal of signs of life that are long past.
 func (s *Store) ForgetOwners() {
-	s.view.mu.RLock()
-	defer s.view.mu.RUnlock()
+	s.mu.RLock()
+	defer s.mu.RUnlock()
 	for name, o := range s.owners {
 		if time.Since(o.wrote) > ownerMemory {
 			s.put(map[string][]byte{plainKey(kindOwner, name): nil})

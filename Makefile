@@ -1,0 +1,36 @@
+GOLANGCI_LINT := bin/golangci-lint-v2.15.0
+FUZZ_TIME ?= 30s
+# Property tests draw the same cases on every run unless this is changed.
+export RAPID_SEED ?= 1
+
+.PHONY: build test race e2e lint bench fuzz
+
+build: ## a static binary in bin/
+	CGO_ENABLED=0 go build -trimpath -o bin/mirrord ./cmd/mirrord
+
+test: ## everything that needs only Go
+	go test ./...
+
+race: ## the same under the race detector, the daemon included
+	go test -race $$(go list ./... | grep -v '/e2e$$')
+	go test ./e2e -parallel 4 -race-binary
+
+e2e: ## the scenarios on Apache Kafka; needs Java 17 and Maven
+	go test ./e2e -count 1 -timeout 25m -parallel 4 -real
+
+lint: $(GOLANGCI_LINT)
+	$(GOLANGCI_LINT) run
+	go vet ./...
+	GOOS=darwin go build -o /dev/null ./cmd/mirrord
+
+$(GOLANGCI_LINT):
+	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+	mv bin/golangci-lint $@
+
+bench: ## beside MirrorMaker 2; BENCH_FLAGS='-only lz4' picks parts
+	go test -run '^$$' -bench . ./mirror/...
+	go run ./e2e/bench $(BENCH_FLAGS)
+
+fuzz: ## each fuzz target in turn
+	@set -e; grep -r --include '*_test.go' -o '^func Fuzz[A-Za-z]*' . | while IFS=: read -r file name; do \
+		go test $$(dirname $$file) -run '^$$' -fuzz "^$${name#func }$$" -fuzztime $(FUZZ_TIME); done

@@ -1,0 +1,106 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"mirrord/e2e/internal/broker"
+	"mirrord/e2e/internal/daemon"
+	"mirrord/spool/batch"
+)
+
+// job is one run of a mirror. The source's alias is new each time, so that no
+// run remembers another, and both mirrors put it before the topic's name.
+type job struct {
+	*rig
+	alias, topic, dir string
+	codec             batch.Codec
+}
+
+func (j job) targetTopic() string { return j.alias + "." + j.topic }
+
+// contender is a mirror in one configuration.
+type contender struct {
+	name    string
+	command func(context.Context, job) (*exec.Cmd, error)
+}
+
+func (r *rig) launch(ctx context.Context, c contender, topic string, codec batch.Codec) (job, *daemon.Process, error) {
+	r.runs++
+	j := job{r, fmt.Sprint("run", r.runs), topic, filepath.Join(r.dir, fmt.Sprint("run", r.runs)), codec}
+	if err := os.Mkdir(j.dir, 0o750); err != nil {
+		return j, nil, err
+	}
+	cmd, err := c.command(ctx, j)
+	if err != nil {
+		return j, nil, err
+	}
+	p, err := daemon.Start(cmd)
+	return j, p, err
+}
+
+// ours is mirrord with its defaults, and any more keys of the mirror.
+func ours(options ...string) contender {
+	return contender{"mirrord", func(ctx context.Context, j job) (*exec.Cmd, error) {
+		config := fmt.Sprintf(`
+clusters: {%s: {brokers: ['%s']}, dst: {brokers: ['%s']}}
+mirrors: [{source: %[1]s, targets: [dst], rename: '{source}.{topic}', whitelist: '%[4]s', %[5]s}]
+spool: {dir: '%[6]s/spool'}
+http: {listen: '127.0.0.1:0'}
+`, j.alias, j.source.Addrs()[0], j.target.Addrs()[0], j.topic, strings.Join(options, ", "), j.dir)
+		file := filepath.Join(j.dir, "mirrord.yaml")
+		return daemon.Command(ctx, j.binary, "run", "--config", file), os.WriteFile(file, []byte(config), 0o600)
+	}}
+}
+
+// shipped is the least that MirrorMaker 2 needs on one-broker clusters.
+func shipped() contender {
+	return mirrorMaker("MirrorMaker 2 as shipped", func(job) string { return "" })
+}
+
+// tuned is MirrorMaker 2 set up for throughput, writing the job's codec.
+func tuned() contender {
+	return mirrorMaker("MirrorMaker 2 tuned", func(j job) string {
+		return fmt.Sprintf(`
+tasks.max=2
+offset.lag.max=100000
+dst.producer.compression.type=%[2]s
+dst.producer.batch.size=524288
+dst.producer.linger.ms=20
+dst.producer.buffer.memory=134217728
+dst.producer.max.request.size=8388608
+dst.producer.send.buffer.bytes=-1
+%[1]s.consumer.receive.buffer.bytes=-1
+%[1]s.consumer.max.poll.records=5000
+%[1]s.consumer.max.partition.fetch.bytes=4194304
+`, j.alias, j.codec)
+	})
+}
+
+func mirrorMaker(name string, tuning func(job) string) contender {
+	return contender{name, func(ctx context.Context, j job) (*exec.Cmd, error) {
+		config := fmt.Sprintf(`
+clusters=%[1]s,dst
+%[1]s.bootstrap.servers=%[2]s
+dst.bootstrap.servers=%[3]s
+%[1]s->dst.enabled=true
+%[1]s->dst.topics=%[4]s
+dst->%[1]s.emit.heartbeats.enabled=false
+replication.factor=1
+offset.storage.partitions=1
+status.storage.partitions=1
+`, j.alias, j.source.Addrs()[0], j.target.Addrs()[0], j.topic)
+		for _, topic := range []string{"checkpoints.topic", "heartbeats.topic", "offset-syncs.topic", "offset.storage", "status.storage", "config.storage"} {
+			config += topic + ".replication.factor=1\n"
+		}
+		file := filepath.Join(j.dir, "mm2.properties")
+		if err := os.WriteFile(file, []byte(config+tuning(j)), 0o600); err != nil {
+			return nil, err
+		}
+		return broker.Current.Java(ctx, broker.Shipped("2G"), "org.apache.kafka.connect.mirror.MirrorMaker", file)
+	}}
+}

@@ -1,0 +1,202 @@
+package broker
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+
+	"mirrord/e2e/internal/daemon"
+	"mirrord/internal/pause"
+)
+
+const startTimeout = 2 * time.Minute
+
+// Options describes a real cluster.
+type Options struct {
+	Release  Release
+	Nodes    int
+	JVM      JVM
+	Settings []string // extra lines of server.properties
+}
+
+// Real is an Apache Kafka cluster on loopback. Its brokers are numbered from 1.
+type Real struct {
+	Options
+	dir       string
+	ports     [][2]int // for clients, and for the controller or ZooKeeper
+	zooKeeper *daemon.Process
+	mu        sync.Mutex
+	brokers   map[int]*daemon.Process
+}
+
+var (
+	portMu   sync.Mutex
+	nextPort = 20000 + os.Getpid()%100*100
+)
+
+// FreePort stays below the range from which the system picks ports for outgoing
+// connections, so that a port is still free when its broker restarts.
+func FreePort() int {
+	portMu.Lock()
+	defer portMu.Unlock()
+	for {
+		nextPort++
+		if l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: nextPort}); err == nil && l.Close() == nil {
+			return nextPort
+		}
+	}
+}
+
+// StartReal starts a cluster and waits until all its brokers serve.
+func StartReal(ctx context.Context, opt Options) (*Real, error) {
+	dir, err := os.MkdirTemp("", "mirrord-kafka-")
+	if err != nil {
+		return nil, err
+	}
+	c := &Real{Options: opt, dir: dir, brokers: map[int]*daemon.Process{}}
+	for range opt.Nodes {
+		c.ports = append(c.ports, [2]int{FreePort(), FreePort()})
+	}
+	if err := c.boot(ctx); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Real) boot(ctx context.Context) (err error) {
+	if c.Release.zooKeeper() {
+		settings := fmt.Sprintf("clientPortAddress=127.0.0.1\nclientPort=%d\ndataDir=%s/zookeeper\nadmin.enableServer=false\n", c.ports[0][1], c.dir)
+		if err := writeFiles(c.dir, map[string]string{"zookeeper.properties": settings}); err != nil {
+			return err
+		}
+		if c.zooKeeper, err = c.launch(ctx, "zookeeper", "org.apache.zookeeper.server.ZooKeeperServerMain"); err != nil {
+			return err
+		}
+	}
+	clusterID := "A" + rand.Text()[:20] + "A"
+	var group errgroup.Group
+	for node := 1; node <= c.Nodes; node++ {
+		group.Go(func() error {
+			name := fmt.Sprintf("broker-%d.properties", node)
+			err := writeFiles(c.dir, map[string]string{name: c.settings(node)})
+			if err == nil && !c.Release.zooKeeper() {
+				_, err = c.Release.Tool(ctx, "kafka.tools.StorageTool", "format", "-c", filepath.Join(c.dir, name), "-t", clusterID)
+			}
+			if err != nil {
+				return err
+			}
+			return c.Start(ctx, node)
+		})
+	}
+	return group.Wait()
+}
+
+func (c *Real) settings(node int) string {
+	ports := c.ports[node-1]
+	lines := []string{
+		"log.dirs=" + c.DataDir(node), "auto.create.topics.enable=false", "group.initial.rebalance.delay.ms=0",
+		"offsets.topic.num.partitions=1", "transaction.state.log.num.partitions=1",
+		fmt.Sprintf("default.replication.factor=%[1]d\noffsets.topic.replication.factor=%[1]d\ntransaction.state.log.replication.factor=%[1]d", c.Nodes),
+		fmt.Sprintf("min.insync.replicas=%[1]d\ntransaction.state.log.min.isr=%[1]d", c.Nodes/2+1),
+	}
+	if c.Release.zooKeeper() {
+		lines = append(lines, fmt.Sprintf("broker.id=%d\nlisteners=PLAINTEXT://127.0.0.1:%d\nzookeeper.connect=127.0.0.1:%d", node, ports[0], c.ports[0][1]))
+	} else {
+		var voters []string
+		for i, p := range c.ports {
+			voters = append(voters, fmt.Sprintf("%d@127.0.0.1:%d", i+1, p[1]))
+		}
+		lines = append(lines, "process.roles=broker,controller", "controller.listener.names=CONTROLLER", "controller.quorum.voters="+strings.Join(voters, ","),
+			fmt.Sprintf("node.id=%d\nlisteners=PLAINTEXT://127.0.0.1:%d,CONTROLLER://127.0.0.1:%d", node, ports[0], ports[1]))
+	}
+	return strings.Join(append(lines, c.Settings...), "\n") + "\n"
+}
+
+func (c *Real) launch(ctx context.Context, name, class string) (*daemon.Process, error) {
+	cmd, err := c.Release.Java(context.WithoutCancel(ctx), c.JVM, class, filepath.Join(c.dir, name+".properties"))
+	if err != nil {
+		return nil, err
+	}
+	return daemon.Start(cmd)
+}
+
+// DataDir is where a broker keeps its logs.
+func (c *Real) DataDir(node int) string { return filepath.Join(c.dir, fmt.Sprint("data-", node)) }
+
+// Addrs lists the brokers' addresses.
+func (c *Real) Addrs() (addrs []string) {
+	for _, p := range c.ports {
+		addrs = append(addrs, fmt.Sprint("127.0.0.1:", p[0]))
+	}
+	return addrs
+}
+
+// Start starts a broker, and waits until it lists itself.
+func (c *Real) Start(ctx context.Context, node int) error {
+	p, err := c.launch(ctx, fmt.Sprint("broker-", node), "kafka.Kafka")
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	c.brokers[node] = p
+	c.mu.Unlock()
+	for began := time.Now(); !p.Ended() && time.Since(began) < startTimeout && pause.For(ctx, 200*time.Millisecond); {
+		if c.serves(ctx, node) {
+			return nil
+		}
+	}
+	return errors.Join(fmt.Errorf("broker %d did not start:\n%s", node, p.Output()), ctx.Err())
+}
+
+func (c *Real) serves(ctx context.Context, node int) bool {
+	client, err := kgo.NewClient(kgo.SeedBrokers(c.Addrs()[node-1]), kgo.RequestRetries(0))
+	if err != nil {
+		return false
+	}
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	brokers, err := kadm.NewClient(client).ListBrokers(ctx)
+	return err == nil && slices.Contains(brokers.NodeIDs(), int32(node))
+}
+
+// Stop signals a broker and waits for it to end.
+func (c *Real) Stop(node int, signal syscall.Signal) {
+	c.mu.Lock()
+	p := c.brokers[node]
+	c.mu.Unlock()
+	p.Signal(signal)
+	p.Wait()
+}
+
+// Process is a broker's current process.
+func (c *Real) Process(node int) *daemon.Process {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.brokers[node]
+}
+
+// Close kills the cluster and deletes its data.
+func (c *Real) Close() {
+	for node := range c.brokers {
+		c.Stop(node, syscall.SIGKILL)
+	}
+	if c.zooKeeper != nil {
+		c.zooKeeper.Kill()
+	}
+	_ = os.RemoveAll(c.dir)
+}

@@ -1,0 +1,186 @@
+package proxy
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"io"
+	"net"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const maxFrame = 128 << 20
+
+var be = binary.BigEndian
+
+// session is one client connection and its twin to the broker.
+type session struct {
+	proxy          *Proxy
+	client, broker net.Conn
+	swallowed      atomic.Bool
+	asked          chan exchange
+}
+
+type exchange struct {
+	key, version int16
+	verdict      Verdict
+	reply        []byte
+	due          time.Time
+}
+
+func dial(addr string) (net.Conn, error) {
+	return (&net.Dialer{Timeout: time.Second}).DialContext(context.Background(), "tcp", addr)
+}
+
+func (p *Proxy) serve(client net.Conn, listener net.Listener) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	broker, err := dial(p.routes[listener])
+	if err != nil {
+		_ = client.Close()
+		return
+	}
+	s := &session{proxy: p, client: client, broker: broker, asked: make(chan exchange, 64)}
+	if p.down {
+		s.cut()
+		return
+	}
+	p.sessions[s] = true
+	answered := make(chan exchange, 64)
+	p.wg.Go(s.forwardRequests)
+	p.wg.Go(func() { s.readReplies(answered) })
+	p.wg.Go(func() {
+		for x := range answered {
+			time.Sleep(time.Until(x.due))
+			if x.verdict == LoseReply {
+				s.cut()
+			} else if !s.swallowed.Load() {
+				_, _ = client.Write(x.reply) // forwardRequests notices a client that has gone
+			}
+		}
+		p.change(false, func() { delete(p.sessions, s) })
+	})
+}
+
+func (s *session) cut() {
+	_ = s.client.Close()
+	_ = s.broker.Close()
+}
+
+func readFrame(conn net.Conn) ([]byte, error) {
+	var size [4]byte
+	if _, err := io.ReadFull(conn, size[:]); err != nil {
+		return nil, err
+	}
+	if n := be.Uint32(size[:]); n < 4 || n > maxFrame {
+		return nil, errors.New("not a Kafka frame")
+	}
+	frame := make([]byte, 4+be.Uint32(size[:]))
+	_, err := io.ReadFull(conn, frame[copy(frame, size[:]):])
+	return frame, err
+}
+
+func (s *session) forwardRequests() {
+	defer close(s.asked)
+	defer s.cut()
+	for {
+		frame, err := readFrame(s.client)
+		if err != nil {
+			return
+		} else if s.swallowed.Load() {
+			continue
+		}
+		x := exchange{key: int16(be.Uint16(frame[4:])), version: int16(be.Uint16(frame[6:]))}
+		if x.key == kmsg.Produce.Int16() {
+			if x.verdict = s.judge(frame, x.version); x.verdict == Delay {
+				return
+			}
+		}
+		s.asked <- x
+		if _, err := s.broker.Write(frame); err != nil {
+			return
+		}
+	}
+}
+
+func (s *session) judge(frame []byte, version int16) Verdict {
+	p := s.proxy
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.produced += int64(len(frame))
+	request := &kmsg.ProduceRequest{Version: version}
+	body := frame[14+be.Uint16(frame[12:]):] // past the client id
+	if request.IsFlexible() {
+		body = body[1:]
+	}
+	if p.judge == nil || request.ReadFrom(body) != nil {
+		return Pass
+	}
+	verdict := p.judge(request)
+	if verdict == Delay {
+		p.delayed = append(p.delayed, delayed{s.broker.RemoteAddr().String(), frame})
+	}
+	return verdict
+}
+
+func (s *session) readReplies(answered chan<- exchange) {
+	defer close(answered)
+	for x := range s.asked {
+		var err error
+		if x.reply, err = readFrame(s.broker); err == nil {
+			x.reply, err = s.rewrite(x)
+		}
+		if err != nil {
+			s.cut()
+			continue
+		}
+		s.proxy.change(false, func() { x.due = time.Now().Add(s.proxy.latency) })
+		answered <- x
+	}
+}
+
+func (s *session) rewrite(x exchange) ([]byte, error) {
+	if x.key != kmsg.Metadata.Int16() && x.key != kmsg.FindCoordinator.Int16() && x.verdict != NotLeader {
+		return x.reply, nil
+	}
+	response := kmsg.ResponseForKey(x.key)
+	response.SetVersion(x.version)
+	header := 8
+	if response.IsFlexible() {
+		header++
+	}
+	err := response.ReadFrom(x.reply[header:])
+	switch r := response.(type) {
+	case *kmsg.MetadataResponse:
+		for i := range r.Brokers {
+			err = errors.Join(err, s.readdress(r.Brokers[i].Host, &r.Brokers[i].Port))
+		}
+	case *kmsg.FindCoordinatorResponse:
+		err = errors.Join(err, s.readdress(r.Host, &r.Port))
+	case *kmsg.ProduceResponse:
+		for _, topic := range r.Topics {
+			for i := range topic.Partitions {
+				topic.Partitions[i].ErrorCode = kerr.NotLeaderForPartition.Code
+			}
+		}
+	}
+	frame := response.AppendTo(x.reply[:header:header])
+	be.PutUint32(frame, uint32(len(frame)-4))
+	return frame, err
+}
+
+func (s *session) readdress(host string, port *int32) error {
+	if *port <= 0 {
+		return nil
+	}
+	listener, err := s.proxy.front(net.JoinHostPort(host, strconv.Itoa(int(*port))))
+	if err == nil {
+		*port = int32(listener.Addr().(*net.TCPAddr).Port)
+	}
+	return err
+}
