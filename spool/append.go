@@ -49,17 +49,18 @@ func (l *Log) appendRun(from int64, data []byte) (n int, end int64, err error) {
 		return 0, 0, err
 	}
 	seg := l.last()
-	if err := l.writeAt(seg, data[:n]); err != nil {
-		l.recharge()
-		return 0, 0, err
+	if n, err = l.writeAt(seg, data[:n]); err != nil {
+		defer l.recharge()
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for rest := data[:n]; len(rest) > 0; rest = rest[batch.Batch(rest).Size():] {
 		l.admit(seg, rest)
 	}
-	l.active.unsynced, l.active.appended = true, time.Now()
-	return n, end, nil
+	if n > 0 {
+		l.active.unsynced, l.active.appended = true, time.Now()
+	}
+	return n, end, err
 }
 
 // ready repairs what an earlier failure left, and checks the appender's offset.
@@ -105,24 +106,34 @@ func (l *Log) reserve(data []byte) (n int, end int64, err error) {
 	return n, end, nil
 }
 
-func (l *Log) writeAt(seg *segment, data []byte) error {
+// writeAt keeps the whole batches of a write that fails, so that a disk with
+// less room than one fetch can still be used.
+func (l *Log) writeAt(seg *segment, data []byte) (kept int, err error) {
 	mode := vfs.Existing
 	if seg.Size == 0 {
 		// Recovery removes a file that the manifest does not name.
 		if err := l.saveManifest(); err != nil {
-			return err
+			return 0, err
 		}
 		mode = vfs.Create
 	}
 	f, err := l.spool.files.get(l, seg, mode)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer l.spool.files.put(f)
-	if _, err = f.WriteAt(data, seg.Size); err != nil && f.Truncate(seg.Size) != nil {
+	if _, err = f.WriteAt(data, seg.Size); err == nil {
+		return len(data), nil
+	}
+	size, _ := f.Size() // WriteAt does not count a write that was cut short
+	written := data[:min(max(0, size-seg.Size), int64(len(data)))]
+	for b, rest, _ := batch.Split(written); b != nil; b, rest, _ = batch.Split(rest) {
+		kept += len(b)
+	}
+	if f.Truncate(seg.Size+int64(kept)) != nil {
 		l.active.broken = true
 	}
-	return err
+	return kept, err
 }
 
 // admit accounts for a batch that is now at the end of the active segment. It

@@ -47,7 +47,7 @@ func (s *script) append(n, size int) {
 			}
 			s.ever[end], s.ever[end+1] = true, true
 			err := s.log.Append(end, makeBatch(end, size))
-			if err == nil {
+			if _, now := s.log.Range(); now > end {
 				s.appended[end], s.appended[end+1] = true, true
 			} else if errors.Is(err, ErrMoved) {
 				return nil

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -214,4 +215,17 @@ func FuzzRecovery(f *testing.F) {
 			t.Fatal("the appended batch cannot be read")
 		}
 	})
+}
+
+func TestAWriteThatIsCutShortKeepsItsWholeBatches(t *testing.T) {
+	disk := memfs.New()
+	_, l := mustOpen(t, disk, 1<<20)
+	must(t, l.Sync())
+	disk.Intercept(func(op, _ string) error { return map[string]error{"write": syscall.ENOSPC}[op] })
+	err := l.Append(0, slices.Concat(makeBatch(0, 10), makeBatch(2, 10), makeBatch(4, 10)))
+	disk.Intercept(nil)
+	must(t, grow(l, 1, 10))
+	if held, gaps := contents(t, l); !errors.Is(err, syscall.ENOSPC) || len(held) != 4 || len(gaps) != 0 {
+		t.Errorf("%v left %v and gaps %v", err, held, gaps)
+	}
 }

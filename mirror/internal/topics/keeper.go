@@ -24,10 +24,12 @@ const (
 )
 
 // local lists the settings that belong to a cluster and are never copied. They
-// are the ones that MirrorMaker 2 leaves out.
+// are the ones that MirrorMaker 2 leaves out, and two about old message formats,
+// which we do not write and Kafka 4 does not know.
 var local = []string{
 	"follower.replication.throttled.replicas", "leader.replication.throttled.replicas",
 	"message.timestamp.difference.max.ms", timestampType, "unclean.leader.election.enable", "min.insync.replicas",
+	"message.format.version", "message.downconversion.enable",
 }
 
 // Want is a target topic as the source would have it.
