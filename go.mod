@@ -5,6 +5,7 @@ go 1.26.8
 require (
 	github.com/IBM/sarama v1.62.0
 	github.com/agnivade/levenshtein v1.2.2
+	github.com/dchest/siphash v1.2.3
 	github.com/dlclark/regexp2/v2 v2.15.0
 	github.com/klauspost/compress v1.21.0
 	github.com/knadh/koanf/v2 v2.4.1

@@ -13,6 +13,8 @@ type Config struct {
 	Clusters map[string]Cluster
 	Mirrors  []Mirror
 	Spool    Spool
+	Cleaner  Cleaner
+	Classes  []Class
 	Memory   int64 // bytes
 	HTTP     HTTP
 }
@@ -24,11 +26,12 @@ type Cluster struct {
 
 // Mirror is one source, a topic selection and its targets.
 type Mirror struct {
-	Source  string
-	Targets []string
-	Topics  filter.Topics
-	Rename  filter.Rename
-	Start   Start
+	Source      string
+	Targets     []string
+	Topics      filter.Topics
+	Rename      filter.Rename
+	Start       Start
+	Compression Compression
 	// MaxBandwidth is bytes a second to each target, or 0 for no limit.
 	MaxBandwidth    int64
 	HaltOnLoss      bool
@@ -45,9 +48,10 @@ type Start struct {
 
 // Spool sizes and places the spool.
 type Spool struct {
-	Dir          string
-	MaxBytes     int64
-	SegmentBytes int64
+	Dir                    string
+	MaxBytes               int64
+	SegmentBytes           int64
+	RetentionCheckInterval time.Duration
 }
 
 // HTTP configures the read-only endpoints.

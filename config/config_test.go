@@ -122,6 +122,7 @@ func TestEveryKeyIsReadAndDocumented(t *testing.T) {
 				t.Fatal(err)
 			}
 			tree.lists[path[0]] = strings.Contains(section, "[]")
+			delete(tree.lists, strings.Join(path, separator))
 			tree.set(append(path, "nested", "deeper"), "x", "here")
 			if readConfig(tree.root(), false); len(tree.faults) == 0 && sections[strings.Trim(section+"."+key, ".")] == nil &&
 				sections[key+"[]"] == nil && key != "*" {

@@ -12,14 +12,21 @@ import (
 // sections lists the keys of each map. "[]" stands for any item of a list, and
 // "*" for any name.
 var sections = map[string][]string{
-	"":           {"clusters", "mirrors", "spool", "memory", "http"},
+	"":           {"clusters", "mirrors", "spool", "cleaner", "classes", "memory", "http"},
 	"clusters":   {"*"},
 	"clusters.*": {"brokers"},
 	"mirrors[]": {
 		"source", "targets", "whitelist", "blacklist", "rename", "start", "max_bandwidth", "on_loss", "refresh_interval",
+		"compression", "compression_level",
 	},
-	"spool": {"dir", "max_bytes", "segment_bytes"},
-	"http":  {"listen"},
+	"classes[]": {
+		"name", "topics", "priority", "compression", "compression_level", "spool_dir", "target_configs",
+		"cleanup_policy", "retention", "retention_bytes", "undelivered", "max_age",
+		"min_cleanable_dirty_ratio", "min_compaction_lag", "max_compaction_lag", "delete_retention",
+	},
+	"cleaner": {"threads", "dedupe_buffer", "max_io"},
+	"spool":   {"dir", "max_bytes", "segment_bytes", "retention_check_interval"},
+	"http":    {"listen"},
 }
 
 // otherWords maps the words of other tools to ours.

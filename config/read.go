@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net"
@@ -28,7 +29,9 @@ func readConfig(root value, sketchy bool) *Config {
 		Memory:   root.key("memory").size(256*mib, 64*mib, maxSize),
 		HTTP:     HTTP{Listen: readListen(root.key("http").key("listen"))},
 		Spool:    readSpool(root.key("spool")),
+		Cleaner:  readCleaner(root.key("cleaner")),
 	}
+	cfg.Classes = readClasses(root.key("classes"), cfg.Spool.Dir)
 	for _, name := range root.key("clusters").keys() {
 		if !root.key("clusters").isList() {
 			cfg.Clusters[name] = readCluster(root.key("clusters").key(name), name)
@@ -51,6 +54,8 @@ func readSpool(v value) Spool {
 		Dir:          v.key("dir").textOr("mirrord-spool"),
 		MaxBytes:     v.key("max_bytes").size(100*gib, 16*mib, maxSize),
 		SegmentBytes: v.key("segment_bytes").size(128*mib, 4*kib, gib),
+
+		RetentionCheckInterval: v.key("retention_check_interval").duration(30*time.Second, 100*time.Millisecond),
 	}
 }
 
@@ -105,6 +110,7 @@ func readMirror(v value) Mirror {
 		},
 		Rename:          filter.Rename(v.key("rename").textOr("{topic}")),
 		Start:           readStart(v.key("start")),
+		Compression:     cmp.Or(readCompression(v), Compression{Codec: "keep"}),
 		MaxBandwidth:    v.key("max_bandwidth").size(0, 16*kib, maxSize),
 		HaltOnLoss:      v.key("on_loss").choice("continue", "halt") == "halt",
 		RefreshInterval: v.key("refresh_interval").duration(5*time.Second, 100*time.Millisecond),

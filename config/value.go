@@ -193,3 +193,35 @@ func (v value) duration(fallback, least time.Duration) time.Duration {
 	}
 	return fallback
 }
+
+func (v value) integer(fallback, least, most int) int {
+	text, ok := v.text()
+	if !ok {
+		return fallback
+	}
+	n, err := strconv.Atoi(text)
+	if err != nil || n < least || n > most {
+		v.fail(fmt.Sprintf("%q is not a whole number from %d to %d", text, least, most))
+		return fallback
+	}
+	return n
+}
+
+func (v value) fraction() *float64 {
+	text, ok := v.text()
+	if !ok {
+		return nil
+	}
+	f, err := strconv.ParseFloat(text, 64)
+	if err != nil || !(f >= 0 && f <= 1) {
+		v.fail(fmt.Sprintf("%q is not a number from 0 to 1, like 0.5", text))
+	}
+	return &f
+}
+
+func (v value) optionalDuration(least time.Duration) *time.Duration {
+	if !v.exists() {
+		return nil
+	}
+	return new(v.duration(0, least))
+}

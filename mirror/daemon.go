@@ -12,16 +12,20 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"mirrord/compaction"
 	"mirrord/config"
 	"mirrord/internal/control"
 	"mirrord/internal/kafka"
 	"mirrord/internal/memory"
 	"mirrord/internal/notice"
 	"mirrord/internal/pause"
+	"mirrord/internal/status"
 	"mirrord/mirror/internal/drain"
 	"mirrord/mirror/internal/ingest"
+	"mirrord/mirror/internal/policy"
 	"mirrord/spool"
 )
 
@@ -38,7 +42,9 @@ type Daemon struct {
 	workshop *memory.Workshop
 	sources  []*ingest.Source
 	links    []*drain.Link
+	cleaner  *compaction.Cleaner
 	changed  pause.Signal
+	once     atomic.Bool
 
 	mu      sync.Mutex
 	syncErr error
@@ -46,7 +52,9 @@ type Daemon struct {
 
 // Open locks and recovers the spool. It does not touch the network.
 func Open(cfg *config.Config, log *slog.Logger) (*Daemon, error) {
-	disk, err := spool.Open(spool.Options{Dir: cfg.Spool.Dir, MaxBytes: cfg.Spool.MaxBytes, SegmentBytes: cfg.Spool.SegmentBytes, Logger: log})
+	disk, err := spool.Open(spool.Options{
+		Dir: cfg.Spool.Dir, MoreDirs: cfg.SpoolDirs(), MaxBytes: cfg.Spool.MaxBytes, SegmentBytes: cfg.Spool.SegmentBytes, Logger: log,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -67,8 +75,19 @@ func Open(cfg *config.Config, log *slog.Logger) (*Daemon, error) {
 		})
 		d.sources, d.links = append(d.sources, source), append(d.links, links...)
 	}
+	d.cleaner = compaction.New(compaction.Options{
+		Threads: cfg.Cleaner.Threads, DedupeBytes: cfg.Cleaner.DedupeBuffer, BytesPerSecond: cfg.Cleaner.MaxIO,
+		ExpansionLimit: d.workshop.Limit(), Logger: log, Candidates: d.compactable,
+	})
 	d.reportStranded()
 	return d, nil
+}
+
+func (d *Daemon) compactable() (all []compaction.Candidate) {
+	for _, source := range d.sources {
+		all = append(all, source.Compactable(d.once.Load())...)
+	}
+	return all
 }
 
 // The memory setting is shared out in fractions: a quarter for fetching, a
@@ -84,6 +103,10 @@ func (d *Daemon) openSource(name string, all flows) *ingest.Source {
 	return ingest.Open(ingest.Options{
 		Cluster: clusterOptions(d.cfg, name, d.cfg.Memory/4/int64(len(all.sources()))),
 		Spool:   d.spool, Workshop: d.workshop, Log: d.log.With("source", name), Refresh: quickest.RefreshInterval,
+		RetentionCheck: d.cfg.Spool.RetentionCheckInterval,
+		Policy: func(topic string, settings map[string]string) *policy.Policy {
+			return policy.For(d.cfg, name, topic, settings)
+		},
 		Selects: func(topic string) (selected bool, failure error) {
 			for _, m := range mirrors {
 				matches, err := m.Topics.Match(topic)
@@ -137,6 +160,8 @@ func (d *Daemon) Run(ctx context.Context, once bool) error {
 		wg.Go(func() { link.Run(running) })
 	}
 	wg.Go(func() { d.keepSynced(running) })
+	d.once.Store(once)
+	wg.Go(func() { d.cleaner.Run(running) })
 	var unfinished error
 	if once {
 		unfinished = d.awaitDelivery(running)
@@ -169,6 +194,19 @@ func (d *Daemon) Command(ctx context.Context, c control.LaneCommand) []control.L
 	}
 	wg.Wait()
 	return slices.Concat(outcomes...)
+}
+
+// Clean carries out an operator's command on the cleaner, and reports on the
+// partitions that it selects.
+func (d *Daemon) Clean(_ context.Context, c control.CleanerCommand) []status.Cleaning {
+	selects := func(id spool.Identity) bool { return c.Selects(id.Source, id.Topic, id.Partition) }
+	if c.Selection == (control.Selection{}) {
+		selects = nil
+	}
+	if c.Action != "" && !c.DryRun {
+		d.cleaner.SetPaused(c.Action == control.Pause, selects)
+	}
+	return slices.DeleteFunc(d.cleaner.Status(), func(s status.Cleaning) bool { return !c.Selects(s.Source, s.Topic, s.Partition) })
 }
 
 // Close syncs and unlocks the spool. Run must have returned.

@@ -20,7 +20,15 @@ import (
 func (d *Daemon) Status() status.Report {
 	report := status.Report{Time: time.Now(), Checks: d.Checks(), Lanes: d.lanes()}
 	report.Spool.Bytes, report.Spool.MaxBytes = d.spool.Usage()
-	report.Spool.Topics = topicSizes(d.spool.Logs())
+	report.Spool.Topics, report.Cleaner = topicSizes(d.spool.Logs()), d.cleaner.Status()
+	for _, source := range d.sources {
+		for i := range report.Spool.Topics {
+			if t := &report.Spool.Topics[i]; t.Source == source.Kafka().Name {
+				counts := source.Counts(t.Topic)
+				t.Class, t.RecompressionSaved, t.DroppedTombstones = source.PolicyOf(t.Topic).Name, counts.RecompressionSaved, counts.DroppedTombstones
+			}
+		}
+	}
 	return report
 }
 

@@ -1,6 +1,7 @@
 package spool
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -27,8 +28,8 @@ func (l *Log) Append(from int64, data []byte) error {
 			end = batch.Batch(data).BaseOffset()
 			err = l.roll(from, end, "")
 		}
-		if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-			l.spool.quota.diskFullAt.Store(time.Now().UnixMilli())
+		if errors.Is(err, ErrFull) || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+			l.spool.quota.refuse()
 		}
 		if err != nil {
 			return err
@@ -59,6 +60,7 @@ func (l *Log) appendRun(from int64, data []byte) (n int, end int64, err error) {
 	}
 	if n > 0 {
 		l.active.unsynced, l.active.appended = true, time.Now()
+		l.active.opened = cmp.Or(l.active.opened, l.active.appended)
 	}
 	return n, end, err
 }
@@ -81,9 +83,8 @@ func (l *Log) reserve(data []byte) (n int, end int64, err error) {
 	q, seg := &l.spool.quota, l.last()
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	room, most := q.room(l.held.Load())
-	// Small segments in a small spool, so that delivery frees room early.
-	space := min(l.spool.opt.SegmentBytes, q.limit.Load()/16) - seg.Size
+	room, most := q.room(l)
+	space := l.SegmentBytes() - seg.Size
 	for end = l.end; n < len(data) && err == nil; {
 		b, _, _ := batch.Split(data[n:])
 		total := int64(n + len(b))
@@ -164,6 +165,26 @@ func (l *Log) Advance(from, to int64, epoch int32) error {
 // Lose durably records that the source no longer has the offsets [from, to).
 func (l *Log) Lose(from, to int64) error { return l.roll(from, to, Lost) }
 
+// Roll seals the active segment, if it holds anything, so that it can be rewritten.
+func (l *Log) Roll() error {
+	for {
+		l.mu.RLock()
+		end, empty := l.end, l.last().Size == 0
+		l.mu.RUnlock()
+		if empty {
+			return nil
+		} else if err := l.roll(end, end, ""); !errors.Is(err, ErrMoved) {
+			return err
+		}
+	}
+}
+
+// SegmentBytes is the size at which segments roll. A small spool has small
+// ones, so that delivery frees room early and the cleaner finds some.
+func (l *Log) SegmentBytes() int64 {
+	return min(l.spool.opt.SegmentBytes, l.spool.quota.limit.Load()/16)
+}
+
 // roll seals the active segment, which ends at from, and starts one at base.
 // The manifest calls a segment sealed only once all its bytes are synced.
 func (l *Log) roll(from, base int64, gap Reason) error {
@@ -201,6 +222,9 @@ func (l *Log) seal(seg *segment) error {
 		l.active.broken = true
 		return err
 	}
+	l.mu.Lock()
+	seg.Sealed = l.active.appended.UnixMilli()
+	l.mu.Unlock()
 	l.active.synced = seg.Size
 	l.active.index.finish()
 	return l.active.index.flush(l.spool.disk, l.path(seg, ""), l.active.index.pending(), true)

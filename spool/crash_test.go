@@ -6,11 +6,13 @@ import (
 	"maps"
 	"math/rand/v2"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
 
 	"mirrord/internal/vfs/memfs"
+	"mirrord/spool/batch"
 )
 
 // model is what a log owes after a crash.
@@ -85,6 +87,26 @@ func (s *script) lose(n int64) {
 	}
 }
 
+// rewrite copies the sealed segments after the last gap into one.
+func (s *script) rewrite() error {
+	group := s.log.Segments()
+	group = group[slices.IndexFunc(group, func(seg Segment) bool { return seg.Gap != "" })+1 : len(group)-1]
+	if len(group) == 0 {
+		return nil
+	}
+	out, err := s.log.Rewrite(group)
+	if err != nil {
+		return err
+	}
+	defer out.Close() //nolint:errcheck // recovery sweeps what it leaves
+	for _, seg := range group {
+		if err := new(Scanner).Scan(s.log, seg, 0, func(b batch.Batch) error { return out.Append(b) }); err != nil {
+			return err
+		}
+	}
+	return out.Commit()
+}
+
 func (s *script) run() {
 	var spool *Spool
 	reopen := func() {
@@ -95,9 +117,9 @@ func (s *script) run() {
 	}
 	reopen()
 	var err error
-	s.log, err = spool.Create(identity(0), 0)
+	s.log, err = spool.Create("", identity(0), 0)
 	must(s.t, err)
-	doomed, err := spool.Create(identity(1), 0)
+	doomed, err := spool.Create("", identity(1), 0)
 	must(s.t, err)
 	_ = grow(doomed, 2, 100)
 	s.append(3, 40<<10)
@@ -107,6 +129,12 @@ func (s *script) run() {
 	_ = doomed.Remove()
 	s.lose(50)
 	s.append(4, 40<<10)
+	s.sync()
+	s.retry(s.log.Roll)
+	s.retry(s.rewrite)
+	s.append(1, 100)
+	s.retry(s.log.Roll)
+	s.retry(s.rewrite)
 	s.sync()
 	s.release(12)
 	s.retry(func() error { return spool.SaveNote("east", "note", []byte(`{"n":1}`)) })

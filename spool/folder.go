@@ -1,10 +1,12 @@
 package spool
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"mirrord/internal/vfs"
@@ -64,4 +66,39 @@ func (s *Spool) makeEmpty(root string) error {
 		}
 	}
 	return err
+}
+
+// foldersNote lists the other folders that have held logs, so that those are
+// still found after the configuration has moved on.
+const foldersNote = ".folders"
+
+func (s *Spool) attachAll() error {
+	if err := s.attach(s.opt.Dir); err != nil {
+		return err
+	}
+	var known, used []string
+	note, err := s.Note("", foldersNote)
+	if err != nil || note != nil && json.Unmarshal(note, &known) != nil {
+		s.opt.Logger.Warn("cannot read the list of the spool's other folders; using those in the configuration", "error", err)
+	}
+	main, err := filepath.Abs(s.opt.Dir)
+	for i, dir := range slices.Concat(s.opt.MoreDirs, known) {
+		if err == nil {
+			dir, err = filepath.Abs(dir)
+		}
+		if err != nil || dir == main || slices.Contains(used, dir) {
+			continue
+		}
+		_, missing := vfs.ReadFile(s.disk, filepath.Join(dir, formatName), 1<<10)
+		if !errors.Is(missing, fs.ErrNotExist) || i < len(s.opt.MoreDirs) && !s.opt.ReadOnly {
+			used, err = append(used, dir), s.attach(dir)
+		}
+	}
+	if err != nil || s.opt.ReadOnly || slices.Equal(used, known) {
+		return err
+	}
+	if note, err = json.Marshal(used); err != nil {
+		return err
+	}
+	return s.SaveNote("", foldersNote, note)
 }

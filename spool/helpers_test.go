@@ -31,7 +31,7 @@ func mustOpen(t testing.TB, disk vfs.FS, segmentBytes int64) (*Spool, *Log) {
 	if logs := s.Logs(); len(logs) > 0 {
 		return s, logs[0]
 	}
-	l, err := s.Create(identity(0), 0)
+	l, err := s.Create("", identity(0), 0)
 	must(t, err)
 	return s, l
 }

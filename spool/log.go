@@ -64,16 +64,23 @@ type segment struct {
 	MaxTime int64  `json:"max_time"`
 	Gap     Reason `json:"gap,omitempty"`
 	GapEnd  int64  `json:"gap_end,omitempty"`
-	gone    bool   // no longer part of its log
+	// Sealed is when the segment's last batch was fetched, at the latest.
+	Sealed int64 `json:"sealed,omitempty"`
+	// Revision tells a rewritten segment from the one with its name before.
+	Revision int64 `json:"revision,omitempty"`
+
+	gone    bool // no longer part of its log
+	pending bool // its files still have the names that they were written under
 }
 
 func newSegment(base int64) *segment { return &segment{Base: base, MaxTime: -1} }
 
 // manifest is the truth about which files make up a log.
 type manifest struct {
-	Identity Identity   `json:"identity"`
-	Epochs   Epochs     `json:"epochs"`
-	Segments []*segment `json:"segments"`
+	Identity Identity     `json:"identity"`
+	Epochs   Epochs       `json:"epochs"`
+	Segments []*segment   `json:"segments"`
+	Cleaned  []Checkpoint `json:"cleaned,omitempty"`
 }
 
 // Log is one generation of one partition. It takes one appender and any number
@@ -83,6 +90,7 @@ type Log struct {
 	dir   string
 	id    Identity
 	held  atomic.Int64
+	rank  atomic.Int64
 
 	syncing sync.Mutex // held across an fsync, which appends do not wait for
 
@@ -92,6 +100,8 @@ type Log struct {
 	removed  bool
 	active   activeState
 	charged  int64
+	cleaned  []Checkpoint
+	replaced []*segment       // their files go once a manifest without them is durable
 	setAside map[string]int64 // sizes of damaged files kept for inspection
 
 	// mu guards what readers see. Changing these takes both write and mu.
@@ -103,16 +113,16 @@ type Log struct {
 
 // activeState is what the appender knows about the last segment.
 type activeState struct {
-	index    indexer
-	synced   int64 // bytes to fall back to after a failed fsync
-	unsynced bool
-	named    bool // the file's folder entry is durable
-	broken   bool // a write or fsync failed, so the file needs recovery
-	appended time.Time
+	index            indexer
+	synced           int64 // bytes to fall back to after a failed fsync
+	unsynced         bool
+	named            bool      // the file's folder entry is durable
+	broken           bool      // a write or fsync failed, so the file needs recovery
+	opened, appended time.Time // the first append and the latest
 }
 
 func (s *Spool) newLog(dir string, m manifest) *Log {
-	l := &Log{spool: s, dir: dir, id: m.Identity, segments: m.Segments, epochs: m.Epochs}
+	l := &Log{spool: s, dir: dir, id: m.Identity, segments: m.Segments, epochs: m.Epochs, cleaned: m.Cleaned}
 	l.end = l.last().Base
 	l.active.index = newIndexer(l.end)
 	s.quota.logs.Add(1)
@@ -153,7 +163,18 @@ func (l *Log) endOf(i int) int64 {
 }
 
 func (l *Log) path(seg *segment, suffix string) string {
+	if seg.pending {
+		return l.cleanedPath(seg, suffix)
+	}
+	return l.finalPath(seg, suffix)
+}
+
+func (l *Log) finalPath(seg *segment, suffix string) string {
 	return filepath.Join(l.dir, fmt.Sprintf("%020d%s", seg.Base, suffix))
+}
+
+func (l *Log) cleanedPath(seg *segment, suffix string) string {
+	return l.finalPath(seg, fmt.Sprintf(".%d.cleaned%s", seg.Revision, suffix))
 }
 
 func (l *Log) openMode() vfs.Mode {
@@ -163,7 +184,7 @@ func (l *Log) openMode() vfs.Mode {
 	return vfs.Existing
 }
 
-// saveManifest publishes the manifest if it is stale. It needs l.write.
+// saveManifest publishes the manifest if it is stale. It needs l.write, and not l.mu.
 func (l *Log) saveManifest() error {
 	if !l.stale || l.removed {
 		return nil
@@ -174,9 +195,12 @@ func (l *Log) saveManifest() error {
 		}
 		l.onDisk = true
 	}
-	data, err := json.Marshal(manifest{l.id, l.epochs, l.segments})
+	data, err := json.Marshal(manifest{l.id, l.epochs, l.segments, l.cleaned})
 	if err == nil {
 		err = l.spool.publishJSON(filepath.Join(l.dir, manifestName), data)
+	}
+	if err == nil {
+		err = l.finishSwaps()
 	}
 	l.stale = err != nil
 	return err

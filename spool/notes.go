@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"io/fs"
 	"path/filepath"
+	"strings"
 
 	"mirrord/internal/vfs"
 )
@@ -62,4 +63,15 @@ func (s *Spool) SaveNote(source, name string, data []byte) error {
 		}
 	}
 	return s.publishJSON(path, data)
+}
+
+// Notes lists the names of a source's notes.
+func (s *Spool) Notes(source string) (notes []string, err error) {
+	names, err := s.disk.List(filepath.Join(s.opt.Dir, source))
+	for _, name := range names {
+		if note, ok := strings.CutSuffix(name, ".json"); ok {
+			notes = append(notes, note)
+		}
+	}
+	return notes, err
 }

@@ -18,14 +18,14 @@ const (
 	indexShare      = 2048    // the indexes take less than one byte in this many
 )
 
-const diskFullMemory = 10 * time.Second
+const refusalMemory = 2 * time.Second
 
 // quota shares the limit among logs. Any log may grow until seven eighths are
 // used. The last eighth is kept for logs that hold less than an equal share of
 // it, so one backlog cannot stop the partitions that are being delivered.
 type quota struct {
 	limit, used, logs atomic.Int64
-	diskFullAt        atomic.Int64 // Unix milliseconds
+	refusedAt         atomic.Int64 // Unix milliseconds
 
 	mu    sync.Mutex // serialises reservations, and guards notes
 	notes map[string]int
@@ -34,16 +34,31 @@ type quota struct {
 // tight reports that room is short, under the limit or on the disk itself.
 func (q *quota) tight() bool {
 	limit := q.limit.Load()
-	return q.used.Load() > limit-limit/4 || time.Since(time.UnixMilli(q.diskFullAt.Load())) < diskFullMemory
+	return q.used.Load() > limit-limit/4 || q.short()
 }
 
-// room is how many bytes of batches a log that holds held may add. A log that
+func (q *quota) refuse() { q.refusedAt.Store(time.Now().UnixMilli()) }
+
+func (q *quota) short() bool { return time.Since(time.UnixMilli(q.refusedAt.Load())) < refusalMemory }
+
+// Short reports that a log has lately been refused room.
+func (s *Spool) Short() bool { return s.quota.short() }
+
+// Relieve says that room has been made, so Short is false until the next refusal.
+func (s *Spool) Relieve() { s.quota.refusedAt.Store(0) }
+
+// Rank says how many levels of priority are above the log's. For each, up to
+// three, it stops growing an eighth of the limit earlier.
+func (l *Log) Rank(levelsAbove int) { l.rank.Store(int64(min(levelsAbove, 3))) }
+
+// room is how many bytes of batches a log may add. A log that
 // is under its share may overshoot that with one batch, up to most.
-func (q *quota) room(held int64) (room, most int64) {
+func (q *quota) room(l *Log) (room, most int64) {
 	limit, used := q.limit.Load(), q.used.Load()
 	most = (limit - used - segmentOverhead) * indexShare / (indexShare + 1)
-	room = min(most, max(most-limit/8, limit/8/max(1, q.logs.Load())-held))
+	room = min(most, max(most-limit/8*(1+l.rank.Load()), limit/8/max(1, q.logs.Load())-l.held.Load()))
 	if room <= 0 {
+		q.refuse()
 		return 0, 0
 	}
 	return room, most
@@ -64,7 +79,7 @@ func (q *quota) setNote(path string, size int) bool {
 
 // Room is how many bytes the log may take now. It is 0 while ingest must pause.
 func (l *Log) Room() int64 {
-	room, _ := l.spool.quota.room(l.held.Load())
+	room, _ := l.spool.quota.room(l)
 	return room
 }
 

@@ -33,6 +33,7 @@ type Reader struct {
 	position int64
 	floor    int64 // every batch before position ends at or below this
 	end      int64
+	raw      bool // it stays in seg, and reads stubs as batches
 
 	header   [batch.HeaderSize]byte
 	headerAt int64 // where in seg header was read, or -1
@@ -72,7 +73,7 @@ func (r *Reader) Read(offset int64, buf []byte, want int) ([]byte, error) {
 		good := 0
 		for good < want {
 			b, _, _ := batch.Split(buf[good:min(n, want)])
-			if b == nil || verify(b) != nil {
+			if b == nil || verify(b) != nil || b.Count() == 0 && !r.raw {
 				break // if it is damage, the read that starts there says so
 			}
 			good += len(b)
@@ -115,6 +116,13 @@ func (r *Reader) visitLocked(offset int64, visit func(vfs.File) error) error {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	r.end = l.end
+	if r.raw {
+		if r.seg.gone {
+			return ErrMoved
+		}
+		_, err := r.visitSegment(offset, visit)
+		return r.damage(err)
+	}
 	first := l.locate(offset)
 	if first < 0 {
 		return &Gap{offset, l.segments[0].Base, Missing}
@@ -127,15 +135,19 @@ func (r *Reader) visitLocked(offset int64, visit func(vfs.File) error) error {
 		if seg != r.seg || offset < r.floor && r.position > 0 {
 			r.seg, r.position, r.floor, r.headerAt = seg, 0, seg.Base, -1
 		}
-		found, err := r.visitSegment(offset, visit)
-		if errors.Is(err, batch.ErrCorrupt) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EIO) {
-			return &Damage{l.path(seg, logSuffix), r.position, r.floor, l.endOf(i), err}
-		}
-		if found || err != nil {
-			return err
+		if found, err := r.visitSegment(offset, visit); found || err != nil {
+			return r.damage(err)
 		}
 	}
 	return nil
+}
+
+// damage gives an error its place, if it shows that the segment is damaged.
+func (r *Reader) damage(err error) error {
+	if errors.Is(err, batch.ErrCorrupt) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EIO) {
+		return &Damage{r.log.path(r.seg, logSuffix), r.position, r.floor, r.log.endOf(r.log.locate(r.seg.Base)), err}
+	}
+	return err
 }
 
 func (r *Reader) visitSegment(offset int64, visit func(vfs.File) error) (found bool, err error) {
@@ -161,7 +173,13 @@ func (r *Reader) visitSegment(offset int64, visit func(vfs.File) error) (found b
 			return false, err
 		}
 		if header.BaseOffset() >= offset || header.EndOffset() > offset {
-			return true, visit(f)
+			if header.Count() != 0 || r.raw {
+				return true, visit(f)
+			}
+			if _, err := readBatch(f, nil, r.position, r.seg.Size); err != nil {
+				return false, err
+			}
+			return true, &Gap{max(offset, header.BaseOffset()), header.EndOffset(), Dropped}
 		}
 		if !indexed {
 			if ahead := r.log.indexedBefore(f, r.seg, offset); ahead > r.position {

@@ -1,6 +1,7 @@
 package spool
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io/fs"
@@ -32,8 +33,13 @@ func (s *Spool) load(dir string) (*Log, error) {
 	}
 	l := s.newLog(dir, m)
 	l.onDisk = true
+	for _, seg := range l.segments {
+		if seg.pending = seg.Revision != 0; seg.pending && s.opt.ReadOnly {
+			seg.pending = slices.Contains(names, filepath.Base(l.cleanedPath(seg, logSuffix)))
+		}
+	}
 	if !s.opt.ReadOnly {
-		if err := l.sweep(names); err != nil {
+		if err := l.sweep(); err != nil {
 			return nil, err
 		}
 	}
@@ -59,9 +65,17 @@ func (s *Spool) abandon(dir string, names []string, cause error) error {
 	return s.disk.Rename(dir, aside)
 }
 
-// sweep removes files that the manifest does not name, and turns sealed
-// segments whose files are gone into gaps.
-func (l *Log) sweep(names []string) error {
+// sweep completes committed rewrites, removes files that the manifest does not
+// name, and turns sealed segments whose files are gone into gaps.
+func (l *Log) sweep() error {
+	// The manifest that was read may be newer than the one that a power loss would leave.
+	if err := cmp.Or(l.spool.disk.SyncDir(l.dir), l.finishSwaps()); err != nil {
+		return err
+	}
+	names, err := l.spool.disk.List(l.dir)
+	if err != nil {
+		return err
+	}
 	wanted := map[string]bool{manifestName: true}
 	for i, seg := range l.segments {
 		_, present := slices.BinarySearch(names, filepath.Base(l.path(seg, logSuffix)))
@@ -136,7 +150,9 @@ func (l *Log) recoverActive(limit int64) error {
 		}
 		l.admit(seg, b)
 	}
-	l.active.synced, l.active.unsynced = seg.Size, seg.Size > 0
+	if l.active.synced = seg.Size; seg.Size > 0 {
+		l.active.unsynced, l.active.opened = true, l.active.appended
+	}
 	if l.spool.opt.ReadOnly {
 		return nil
 	}

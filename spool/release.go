@@ -2,7 +2,6 @@ package spool
 
 import (
 	"errors"
-	"maps"
 	"path/filepath"
 	"slices"
 	"time"
@@ -22,6 +21,9 @@ var segmentSuffixes = []string{logSuffix, indexSuffix, timeIndexSuffix}
 // Files go before the manifest is rewritten, because on a full disk that is
 // what makes room for it. After a crash in between they read as a Missing gap.
 func (l *Log) Release(upTo int64, epoch int32) error {
+	if l.spool.quota.tight() {
+		l.DiscardDamaged()
+	}
 	if !l.releasable(upTo) {
 		return nil
 	}
@@ -44,9 +46,6 @@ func (l *Log) Release(upTo int64, epoch int32) error {
 	l.retire(gone)
 	l.mu.Unlock()
 	err := l.removeFiles(gone...)
-	if l.spool.quota.tight() {
-		maps.DeleteFunc(l.setAside, func(name string, _ int64) bool { return vfs.Discard(l.spool.disk, name) == nil })
-	}
 	l.recharge()
 	return errors.Join(err, l.saveManifest())
 }
@@ -55,8 +54,7 @@ func (l *Log) Release(upTo int64, epoch int32) error {
 func (l *Log) releasable(upTo int64) bool {
 	l.write.Lock()
 	defer l.write.Unlock()
-	return !l.removed && (l.locate(upTo) > 0 || upTo > l.end || upTo == l.end && l.activeExpendable() ||
-		len(l.setAside) > 0 && l.spool.quota.tight())
+	return !l.removed && (l.locate(upTo) > 0 || upTo > l.end || upTo == l.end && l.activeExpendable())
 }
 
 func (l *Log) activeExpendable() bool {
@@ -75,7 +73,9 @@ func (l *Log) removeFiles(segments ...*segment) (err error) {
 	for _, seg := range segments {
 		if seg.Gap == "" && l.onDisk {
 			for _, suffix := range segmentSuffixes {
-				err = errors.Join(err, vfs.Discard(l.spool.disk, l.path(seg, suffix)))
+				if err = errors.Join(err, vfs.Discard(l.spool.disk, l.finalPath(seg, suffix))); seg.pending {
+					err = errors.Join(err, vfs.Discard(l.spool.disk, l.cleanedPath(seg, suffix)))
+				}
 			}
 		}
 	}

@@ -26,7 +26,9 @@ const progressEvery = 2 * time.Second
 
 // Options says where a spool lives and how large it may grow.
 type Options struct {
-	Dir          string
+	Dir string
+	// MoreDirs are other folders that logs may be created in. They share MaxBytes.
+	MoreDirs     []string
 	MaxBytes     int64
 	SegmentBytes int64
 	// ReadOnly takes no lock and changes nothing, so it is safe beside a daemon.
@@ -59,7 +61,7 @@ func Open(opt Options) (*Spool, error) {
 	}
 	s := &Spool{opt: opt, disk: opt.FS, files: newFileCache(opt.FS), locks: map[string]io.Closer{}}
 	s.quota.limit.Store(opt.MaxBytes)
-	if err := s.attach(opt.Dir); err != nil {
+	if err := s.attachAll(); err != nil {
 		return nil, errors.Join(err, s.unlock())
 	}
 	return s, nil
@@ -115,9 +117,10 @@ func (s *Spool) descend(dirs []string, depth int) ([]string, error) {
 	return dirs, nil
 }
 
-// Create starts a log whose first offset will be start. It fills in the
-// identity's ID. Nothing is written until the log is appended to or synced.
-func (s *Spool) Create(id Identity, start int64) (*Log, error) {
+// Create starts a log whose first offset will be start, in one of MoreDirs or, if
+// root is empty, in Dir. It fills in the identity's ID. Nothing is written until
+// the log is appended to or synced.
+func (s *Spool) Create(root string, id Identity, start int64) (*Log, error) {
 	for _, name := range []string{id.Source, id.Topic} {
 		if !filepath.IsLocal(name) || name == "." || strings.ContainsAny(name, "/\x00") {
 			return nil, fmt.Errorf("%q cannot name a spool folder", name)
@@ -126,7 +129,7 @@ func (s *Spool) Create(id Identity, start int64) (*Log, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	id.ID = rand.Text()[:12]
-	dir := filepath.Join(s.opt.Dir, id.Source, fmt.Sprintf("%s-%d", id.Topic, id.Partition), strconv.Itoa(id.Generation))
+	dir := filepath.Join(cmp.Or(root, s.opt.Dir), id.Source, fmt.Sprintf("%s-%d", id.Topic, id.Partition), strconv.Itoa(id.Generation))
 	l := s.newLog(dir, manifest{Identity: id, Segments: []*segment{newSegment(start)}})
 	l.stale = true
 	s.logs = append(s.logs, l)

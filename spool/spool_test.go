@@ -87,7 +87,7 @@ func TestStartUpReadsOnlyTheTailAndFewFilesStayOpen(t *testing.T) {
 	s, err := open(disk, 1<<30)
 	must(t, err)
 	for partition := range int32(2 * maxIdleFiles) {
-		l, err := s.Create(identity(partition), 0)
+		l, err := s.Create("", identity(partition), 0)
 		must(t, errors.Join(err, grow(l, 1, 10)))
 	}
 	must(t, grow(s.Logs()[0], 400, 50<<10))
@@ -129,8 +129,8 @@ func TestTheLimitHoldsAndLeavesRoomForQuietLogs(t *testing.T) {
 	disk := memfs.New()
 	s, err := Open(Options{Dir: "/spool", MaxBytes: limit, SegmentBytes: 1 << 30, FS: disk})
 	must(t, err)
-	hog, _ := s.Create(identity(0), 0)
-	quiet, _ := s.Create(identity(1), 0)
+	hog, _ := s.Create("", identity(0), 0)
+	quiet, _ := s.Create("", identity(1), 0)
 	for _, l := range []*Log{hog, quiet} {
 		if err := grow(l, 1000, 30<<10); !errors.Is(err, ErrFull) || l.Bytes() < limit/20 {
 			t.Fatalf("stopped at %d bytes with %v", l.Bytes(), err)

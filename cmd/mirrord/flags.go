@@ -1,16 +1,14 @@
 package main
 
 import (
-	"encoding/json"
-	"io"
+	"fmt"
 	"os"
-	"strings"
-	"text/tabwriter"
-	"unicode"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"mirrord/config"
+	"mirrord/internal/control"
 )
 
 // addConfigFlags gives a command --config and the short flags.
@@ -51,6 +49,20 @@ func require(cmd *cobra.Command, flags ...string) {
 	}
 }
 
+func addSelectionFlags(cmd *cobra.Command) {
+	cmd.Flags().String("from", "", "only this source, by `NAME`")
+	cmd.Flags().String("topic", "", "only this topic, by its `NAME` on the source")
+	cmd.Flags().Int32("partition", 0, "only this partition, by `NUMBER`")
+}
+
+func selection(cmd *cobra.Command) (s control.Selection) {
+	s.Source, _ = cmd.Flags().GetString("from")
+	s.Topic, _ = cmd.Flags().GetString("topic")
+	partition, _ := cmd.Flags().GetInt32("partition")
+	s.Partition = optional(cmd, "partition", partition)
+	return s
+}
+
 // optional gives value if its flag was set, and otherwise nil.
 func optional[T int32 | int64](cmd *cobra.Command, flag string, value T) *T {
 	if !cmd.Flags().Changed(flag) {
@@ -59,24 +71,10 @@ func optional[T int32 | int64](cmd *cobra.Command, flag string, value T) *T {
 	return &value
 }
 
-// output prints result as JSON if --json asks for that, and otherwise by text.
-func output[T any](cmd *cobra.Command, result T, text func(io.Writer)) error {
-	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
-		encoder := json.NewEncoder(cmd.OutOrStdout())
-		encoder.SetIndent("", "  ")
-		return exitWith(exitNo, encoder.Encode(result))
+func parseTime(flag, text string) (time.Time, error) {
+	t, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		return t, fmt.Errorf("%s: %q is not a time with its zone, like 2026-01-31T08:00:00Z", flag, text)
 	}
-	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
-	text(table)
-	return exitWith(exitNo, table.Flush())
-}
-
-// printable keeps other people's text from driving the terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if r == '\n' || r == '\t' || unicode.IsPrint(r) {
-			return r
-		}
-		return '?'
-	}, text)
+	return t, nil
 }

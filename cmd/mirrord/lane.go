@@ -22,10 +22,9 @@ func newLane() *cobra.Command {
 
 func newLaneAction(action control.Action, short string) *cobra.Command {
 	c := control.LaneCommand{Action: action}
-	var partition int32
 	var offset int64
 	cmd := newTool(string(action), short, func(cmd *cobra.Command, cfg *config.Config) error {
-		c.Partition, c.Offset = optional(cmd, "partition", partition), optional(cmd, "offset", offset)
+		c.Selection, c.Offset = selection(cmd), optional(cmd, "offset", offset)
 		outcomes, err := control.Lanes.Call(cmd.Context(), cfg.Spool.Dir, c)
 		if err != nil {
 			return exitWith(exitCannotTell, err)
@@ -42,9 +41,7 @@ func newLaneAction(action control.Action, short string) *cobra.Command {
 		return nil
 	})
 	flags := cmd.Flags()
-	flags.StringVar(&c.Topic, "topic", "", "only this source topic's lanes, by `NAME`")
-	flags.Int32Var(&partition, "partition", 0, "only this partition's lanes, by `NUMBER`")
-	flags.StringVar(&c.Source, "from", "", "only this source's lanes, by `NAME`")
+	addSelectionFlags(cmd)
 	flags.StringVar(&c.Target, "to", "", "only this target's lanes, by `NAME`")
 	flags.BoolVar(&c.DryRun, "dry-run", false, "list what would change")
 	if action == control.Skip {

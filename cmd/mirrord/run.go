@@ -59,7 +59,7 @@ func newLogger(to io.Writer, format string) (*slog.Logger, error) {
 
 func run(ctx context.Context, cfg *config.Config, log *slog.Logger, once bool) (err error) {
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(cfg.Memory - cfg.Memory/8) // the rest is for the binary and stacks
+		debug.SetMemoryLimit(cfg.Memory - cfg.Memory/8 + cfg.Cleaner.DedupeBuffer) // the rest is for the binary and stacks
 	}
 	daemon, err := mirror.Open(cfg, log)
 	if err != nil {
@@ -95,5 +95,6 @@ func run(ctx context.Context, cfg *config.Config, log *slog.Logger, once bool) (
 func commands(daemon *mirror.Daemon) http.Handler {
 	mux := http.NewServeMux()
 	control.Lanes.Handle(mux, daemon.Command)
+	control.Cleaner.Handle(mux, daemon.Clean)
 	return mux
 }

@@ -51,6 +51,7 @@ type dataset struct {
 	workload
 	topic  string
 	digest digest
+	final  map[string]string // each key's last value, if keys repeat
 }
 
 // orders makes keyed JSON orders of about 260 bytes.
@@ -86,12 +87,12 @@ func (o *orders) next(id, timestamp int64) (key, value []byte) {
 func (r *rig) load(ctx context.Context, w workload) (*dataset, error) {
 	r.runs++
 	w.records = int64(float64(w.records)*r.scale) / partitions * partitions
-	data := &dataset{workload: w, topic: fmt.Sprintf("%s-%d", w.name, r.runs)}
+	data := &dataset{workload: w, topic: fmt.Sprintf("%s-%d", w.name, r.runs), final: map[string]string{}}
 	log.Printf("loading %d records into %s", w.records, data.topic)
 	var settings map[string]*string
 	if w.keys > 0 {
-		// Compacted, but not by the source during the run, so both mirrors see the same.
-		settings = map[string]*string{"cleanup.policy": new("compact"), "min.compaction.lag.ms": new("0"), "segment.bytes": new("1073741824")}
+		// It all fits the active segment, which the source never cleans, so both mirrors see the same.
+		settings = map[string]*string{"cleanup.policy": new("compact")}
 	}
 	if err := r.source.create(ctx, data.topic, partitions, settings); err != nil {
 		return nil, err
@@ -121,7 +122,9 @@ func (d *dataset) write(ctx context.Context, conn *kafka.Conn, meta *kafka.Metad
 			for partition := range int32(partitions) {
 				for i := range n {
 					key, value := source.next(d.keyOf((done+i)*partitions+int64(partition), source), now)
-					d.digest.add(partition, now, key, value)
+					if d.digest.add(partition, now, key, value); d.keys > 0 {
+						d.final[string(key)] = string(value)
+					}
 					w.Add(new(batch.NewRecord(i, now, key, value)))
 				}
 				out := kafka.Outgoing{}

@@ -25,7 +25,8 @@ func parts() (all []part) {
 	for _, w := range workloads() {
 		all = append(all, part{w.name, func(r *rig, ctx context.Context) error { return r.throughput(ctx, w) }})
 	}
-	return append(all, part{"delay", (*rig).delay}, part{"backlog", (*rig).backlog})
+	return append(all, part{"delay", (*rig).delay}, part{"backlog", (*rig).backlog},
+		part{"recompress", (*rig).recompress}, part{"catch-up", (*rig).catchUp}, part{"cleaner", (*rig).cleaner})
 }
 
 func main() {

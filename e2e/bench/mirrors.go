@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -44,14 +45,17 @@ func (r *rig) launch(ctx context.Context, c contender, topic string, codec batch
 }
 
 // ours is mirrord with its defaults, and any more keys of the mirror.
-func ours(options ...string) contender {
+func ours(options ...string) contender { return oursVia("", options...) }
+
+// oursVia reaches the target through another address.
+func oursVia(target string, options ...string) contender {
 	return contender{"mirrord", func(ctx context.Context, j job) (*exec.Cmd, error) {
 		config := fmt.Sprintf(`
 clusters: {%s: {brokers: ['%s']}, dst: {brokers: ['%s']}}
 mirrors: [{source: %[1]s, targets: [dst], rename: '{source}.{topic}', whitelist: '%[4]s', %[5]s}]
 spool: {dir: '%[6]s/spool'}
 http: {listen: '127.0.0.1:0'}
-`, j.alias, j.source.Addrs()[0], j.target.Addrs()[0], j.topic, strings.Join(options, ", "), j.dir)
+`, j.alias, j.source.Addrs()[0], cmp.Or(target, j.target.Addrs()[0]), j.topic, strings.Join(options, ", "), j.dir)
 		file := filepath.Join(j.dir, "mirrord.yaml")
 		return daemon.Command(ctx, j.binary, "run", "--config", file), os.WriteFile(file, []byte(config), 0o600)
 	}}

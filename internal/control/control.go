@@ -17,23 +17,33 @@ const (
 	Reseed Action = "reseed"
 )
 
-// LaneCommand selects lanes and says what to do with them. An empty field
-// selects any value.
-type LaneCommand struct {
-	Action    Action `json:"action"`
+// Selection chooses source partitions. An empty field accepts any value.
+type Selection struct {
 	Source    string `json:"source"`
-	Target    string `json:"target"`
 	Topic     string `json:"topic"`
 	Partition *int32 `json:"partition"`
+}
+
+// Selects reports whether a partition is chosen.
+func (s Selection) Selects(source, topic string, partition int32) bool {
+	return (s.Source == "" || s.Source == source) && (s.Topic == "" || s.Topic == topic) && (s.Partition == nil || *s.Partition == partition)
+}
+
+// LaneCommand says what to do with the lanes of some partitions.
+type LaneCommand struct {
+	Selection
+	Action Action `json:"action"`
+	Target string `json:"target"` // empty for all
 	// Offset, for Skip, is the offset that must be the one skipped.
 	Offset *int64 `json:"offset"`
 	DryRun bool   `json:"dry_run"`
 }
 
-// Selects reports whether the command is about a lane.
-func (c LaneCommand) Selects(l status.Lane) bool {
-	return (c.Source == "" || c.Source == l.Source) && (c.Target == "" || c.Target == l.Target) &&
-		(c.Topic == "" || c.Topic == l.Topic) && (c.Partition == nil || *c.Partition == l.Partition)
+// CleanerCommand pauses or resumes the cleaner or, with no action, only asks.
+type CleanerCommand struct {
+	Selection
+	Action Action `json:"action"`
+	DryRun bool   `json:"dry_run"`
 }
 
 // LaneOutcome is what a command did to one lane, shown as it was before.

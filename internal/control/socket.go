@@ -15,6 +15,8 @@ import (
 	"runtime"
 	"syscall"
 	"time"
+
+	"mirrord/internal/status"
 )
 
 const (
@@ -71,7 +73,8 @@ type Route[In, Out any] string
 
 // The commands that a daemon takes.
 const (
-	Lanes Route[LaneCommand, []LaneOutcome] = "/lanes"
+	Lanes   Route[LaneCommand, []LaneOutcome]        = "/lanes"
+	Cleaner Route[CleanerCommand, []status.Cleaning] = "/cleaner"
 )
 
 // Handle serves the route on mux.

@@ -126,3 +126,20 @@ func (c *Cluster) Grow(ctx context.Context, topic string, partitions int32) erro
 		return nil
 	})
 }
+
+// Configure sets some of a topic's settings, and leaves the others.
+func (c *Cluster) Configure(ctx context.Context, topic string, settings map[string]string) error {
+	resource := &sarama.IncrementalAlterConfigsResource{
+		Type: sarama.TopicResource, Name: topic, ConfigEntries: map[string]sarama.IncrementalAlterConfigsEntry{},
+	}
+	for name, value := range settings {
+		resource.ConfigEntries[name] = sarama.IncrementalAlterConfigsEntry{Operation: sarama.IncrementalAlterConfigsOperationSet, Value: &value}
+	}
+	return c.withController(ctx, func(b *sarama.Broker) error {
+		response, err := b.IncrementalAlterConfigs(&sarama.IncrementalAlterConfigsRequest{Resources: []*sarama.IncrementalAlterConfigsResource{resource}})
+		if err != nil || len(response.Resources) == 0 {
+			return cmp.Or(err, errUnanswered)
+		}
+		return explained(sarama.KError(response.Resources[0].ErrorCode), &response.Resources[0].ErrorMsg)
+	})
+}

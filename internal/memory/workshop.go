@@ -33,6 +33,9 @@ func NewWorkshop(memory int64) *Workshop {
 // Workers is how many everyday jobs can run at once.
 func (w *Workshop) Workers() int { return cap(w.usual) }
 
+// Limit is the most that any batch may expand to.
+func (w *Workshop) Limit() int { return w.limit }
+
 // Try runs job in an everyday workspace. The job must not block.
 func (w *Workshop) Try(job func(*batch.Workspace) error) error {
 	space := <-w.usual

@@ -28,9 +28,13 @@ var (
 	incidents        = describeTopic("incidents_total", "Incidents recorded in the state topic.", "kind")
 	lanes            = describeTopic("lanes", "Lanes in each state.", "state")
 
-	spoolBytes     = describe("spool_bytes", "Bytes of batches in the spool.", "source", "topic")
-	spoolUsedBytes = describe("spool_used_bytes", "Bytes that count against spool.max_bytes.")
-	spoolMaxBytes  = describe("spool_max_bytes", "The value of spool.max_bytes.")
+	spoolBytes         = describe("spool_bytes", "Bytes of batches in the spool.", "source", "topic")
+	recompressionSaved = describe("recompression_saved_bytes", "Bytes that recompression has saved since the start. It can fall.", "source", "topic")
+	compactionSaved    = describe("compaction_saved_bytes", "Bytes that compaction has removed from the spool since the start.", "source", "topic")
+	uncleanable        = describe("uncleanable_partitions", "Partitions that the cleaner fails on.", "source", "topic")
+	droppedTombstones  = describe("dropped_tombstones_total", "Tombstones that retention removed before every target had them.", "source", "topic")
+	spoolUsedBytes     = describe("spool_used_bytes", "Bytes that count against spool.max_bytes.")
+	spoolMaxBytes      = describe("spool_max_bytes", "The value of spool.max_bytes.")
 )
 
 // NewRegistry gives the daemon's metrics, with those of the process and of Go.
@@ -70,6 +74,19 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	}
 	for _, topic := range report.Spool.Topics {
 		gauge(spoolBytes, float64(topic.Bytes), topic.Source, topic.Topic)
+		gauge(recompressionSaved, float64(topic.RecompressionSaved), topic.Source, topic.Topic)
+		counter(droppedTombstones, topic.DroppedTombstones, topic.Source, topic.Topic)
+	}
+	saved, failing := map[[2]string]float64{}, map[[2]string]float64{}
+	for _, c := range report.Cleaner {
+		key := [2]string{c.Source, c.Topic}
+		if saved[key] += float64(c.SavedBytes); c.Error != "" {
+			failing[key]++
+		}
+	}
+	for key := range saved {
+		gauge(compactionSaved, saved[key], key[:]...)
+		gauge(uncleanable, failing[key], key[:]...)
 	}
 	gauge(spoolUsedBytes, float64(report.Spool.Bytes))
 	gauge(spoolMaxBytes, float64(report.Spool.MaxBytes))

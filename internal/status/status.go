@@ -68,7 +68,37 @@ type Lane struct {
 type Topic struct {
 	Source string `json:"source"`
 	Topic  string `json:"topic"`
+	Class  string `json:"class,omitempty"`
 	Bytes  int64  `json:"bytes"`
+	// These count from the daemon's start. Recompressing can save less than nothing.
+	RecompressionSaved int64 `json:"recompression_saved_bytes"`
+	DroppedTombstones  int64 `json:"dropped_tombstones"`
+}
+
+// CleanerState is what the cleaner is doing with a partition.
+type CleanerState string
+
+// The cleaner's states. Aborted is a round that a pause is ending.
+const (
+	CleanerIdle       CleanerState = "idle"
+	CleanerInProgress CleanerState = "in_progress"
+	CleanerAborted    CleanerState = "aborted"
+	CleanerPaused     CleanerState = "paused"
+)
+
+// Cleaning is the compaction of one generation of a partition.
+type Cleaning struct {
+	Source     string       `json:"source"`
+	Topic      string       `json:"topic"`
+	Partition  int32        `json:"partition"`
+	Generation int          `json:"generation"`
+	State      CleanerState `json:"state"`
+	DirtyRatio float64      `json:"dirty_ratio"`
+	CleanedTo  int64        `json:"cleaned_to"`
+	Rounds     int64        `json:"rounds"` // since the daemon started
+	SavedBytes int64        `json:"saved_bytes"`
+	// Error is why the partition cannot be cleaned.
+	Error string `json:"error,omitempty"`
 }
 
 // Spool is the use of the disk.
@@ -87,8 +117,9 @@ type Check struct {
 
 // Report is the whole status.
 type Report struct {
-	Time   time.Time `json:"time"`
-	Checks []Check   `json:"checks"`
-	Spool  Spool     `json:"spool"`
-	Lanes  []Lane    `json:"lanes"`
+	Time    time.Time  `json:"time"`
+	Checks  []Check    `json:"checks"`
+	Spool   Spool      `json:"spool"`
+	Lanes   []Lane     `json:"lanes"`
+	Cleaner []Cleaning `json:"cleaner"`
 }

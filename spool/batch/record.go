@@ -34,6 +34,12 @@ func (r *Record) KeyValue() (key, value []byte, err error) {
 	return key, value, err
 }
 
+// Tombstone reports a record that deletes its key. An empty value does not.
+func (r *Record) Tombstone() bool {
+	key, value, err := r.KeyValue()
+	return err == nil && key != nil && value == nil
+}
+
 func (r *Record) fields() (key, value, headers []byte, err error) {
 	key, rest, keyOK := cutField(r.body)
 	value, rest, valueOK := cutField(rest)

@@ -137,3 +137,12 @@ func (w *Workspace) Trim(dst []byte, b Batch, from int64) ([]byte, error) {
 	}
 	return w.Finish(dst, Compression{Codec: b.Codec()}, b)
 }
+
+// AppendStub appends to dst a batch that covers the offsets [from, to), which
+// must be fewer than 2^31, and holds no record.
+func AppendStub(dst []byte, from, to int64, leaderEpoch int32) []byte {
+	w := Workspace{base: from, last: to - 1, baseTime: -1, maxTime: -1}
+	dst, _ = w.Finish(dst, Compression{}, nil) // only a codec can fail
+	be.PutUint32(dst[len(dst)-HeaderSize+leaderEpochAt:], uint32(leaderEpoch))
+	return dst
+}

@@ -52,9 +52,6 @@ func (r Release) home(ctx context.Context) (string, error) {
 		return "", err
 	}
 	home := filepath.Join(cache, "mirrord", "kafka-"+string(r))
-	if _, err := os.Stat(filepath.Join(home, "complete")); err == nil {
-		return home, nil
-	}
 	pom := "<project><modelVersion>4.0.0</modelVersion><groupId>mirrord</groupId><artifactId>kafka</artifactId><version>1</version><dependencies>"
 	for _, a := range r.artifacts() {
 		pom += fmt.Sprintf("<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version></dependency>", a[0], a[1], a[2])
@@ -63,9 +60,15 @@ func (r Release) home(ctx context.Context) (string, error) {
 		"pom.xml": pom + "</dependencies></project>",
 		"log4j2.properties": "appender.err.type=Console\nappender.err.name=err\nappender.err.target=SYSTEM_ERR\n" +
 			"appender.err.layout.type=PatternLayout\nappender.err.layout.pattern=%d %p %c{1} %m%n\n" +
+			"logger.cleaner.name=org.apache.kafka.storage.internals.log.LogCleaner\nlogger.cleaner.level=INFO\n" +
 			"rootLogger.level=WARN\nrootLogger.appenderRef.err.ref=err\n",
 		"log4j.properties": "log4j.appender.err=org.apache.log4j.ConsoleAppender\nlog4j.appender.err.Target=System.err\n" +
 			"log4j.appender.err.layout=org.apache.log4j.SimpleLayout\nlog4j.rootLogger=WARN, err\n",
+	}
+	// The marker holds all that was written, so that a change here is picked up.
+	recipe := fmt.Sprint(files)
+	if done, _ := os.ReadFile(filepath.Join(home, "complete")); string(done) == recipe {
+		return home, nil
 	}
 	if err := writeFiles(home, files); err != nil {
 		return "", err
@@ -75,7 +78,7 @@ func (r Release) home(ctx context.Context) (string, error) {
 	if out, err := maven.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("fetch Kafka %s (this needs Maven and Java 17): %w\n%s", r, err, out)
 	}
-	return home, writeFiles(home, map[string]string{"complete": ""})
+	return home, writeFiles(home, map[string]string{"complete": recipe})
 }
 
 func writeFiles(dir string, files map[string]string) error {

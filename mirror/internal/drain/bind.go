@@ -95,6 +95,11 @@ func (l *lane) lose(incident state.Incident) {
 // bridge deals with a gap, or the end of a generation, at the lane's position.
 func (l *lane) bridge(ctx context.Context, _ *state.Store) error {
 	p, later := &l.writer.Position, l.source.After(l.log)
+	if gap := l.dropped; gap != nil {
+		if l.dropped = nil; l.droppedAt == l.writer.Settled && gap.From >= p.Next {
+			return l.cross(ctx, gap)
+		}
+	}
 	header, err := l.reader.Peek(p.Next)
 	var gap *spool.Gap
 	switch {

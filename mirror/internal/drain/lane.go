@@ -13,6 +13,7 @@ import (
 	"mirrord/internal/pause"
 	"mirrord/internal/status"
 	"mirrord/mirror/internal/ingest"
+	"mirrord/mirror/internal/policy"
 	"mirrord/mirror/internal/state"
 	"mirrord/spool"
 )
@@ -22,6 +23,7 @@ type lane struct {
 	link   *Link
 	mirror *config.Mirror
 	source *ingest.Partition
+	policy *policy.Policy // for what the configuration decides, which does not change
 	target kafka.TopicPartition
 	fault  error // why the lane can never run
 
@@ -60,15 +62,19 @@ type flow struct {
 
 // mending is why a lane left its sender, and how mending it has gone.
 type mending struct {
-	trouble  error
-	leaving  bool // send nothing more
-	unsure   bool // the target must be examined, and later answers are not trusted
-	since    time.Time
-	yielded  bool
-	reseed   bool
-	stuck    int // refusals of our sequence with no progress between
-	backoff  pause.Backoff
-	unusable *obstacle // stands until an operator's order
+	trouble error
+	// dropped is the gap that the sender met after sequence droppedAt. The spool may
+	// still hold it, if max_age passed while it waited.
+	dropped   *spool.Gap
+	droppedAt int64
+	leaving   bool // send nothing more
+	unsure    bool // the target must be examined, and later answers are not trusted
+	since     time.Time
+	yielded   bool
+	reseed    bool
+	stuck     int // refusals of our sequence with no progress between
+	backoff   pause.Backoff
+	unusable  *obstacle // stands until an operator's order
 }
 
 // view is what other goroutines may know of a lane.
@@ -96,10 +102,14 @@ func (l *lane) Wake() {
 func (l *lane) Need() ingest.Need {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	p := l.view.Position
 	if l.fault != nil {
 		return ingest.Need{TopicID: l.latestTopicID(), Next: math.MaxInt64}
-	} else if p == nil {
+	}
+	return need(l.view.Position)
+}
+
+func need(p *state.Position) ingest.Need {
+	if p == nil {
 		return ingest.Need{Next: -1}
 	}
 	return ingest.Need{Log: p.Log, TopicID: p.TopicID, Next: p.Next, Epoch: p.Epochs.At(p.Next - 1)}

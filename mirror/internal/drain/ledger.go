@@ -6,14 +6,19 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"mirrord/config"
+	"mirrord/internal/kafka"
 	"mirrord/internal/pause"
+	"mirrord/mirror/internal/ingest"
 	"mirrord/mirror/internal/state"
+	"mirrord/spool"
 )
 
 // cursor is what the spool remembers of a lane. It decides what may be released
@@ -50,12 +55,12 @@ type ledger struct {
 	late     bool    // partitions found from now on did not exist at the first start
 }
 
-// NoteName names the spool's note about a target.
-func NoteName(target string) string { return "target-" + target }
+// noteName names the spool's note about a target.
+func noteName(target string) string { return "target-" + target }
 
 func openLedger(k *Link) *ledger {
 	g := &ledger{link: k}
-	data, err := k.Spool.Note(k.Source.Kafka().Name, NoteName(k.Target.Name))
+	data, err := k.Spool.Note(k.Source.Kafka().Name, noteName(k.Target.Name))
 	if data != nil {
 		err = json.Unmarshal(data, &g.ledgerNote)
 	}
@@ -151,7 +156,7 @@ func (g *ledger) save(ctx context.Context) {
 	data, err := json.Marshal(g.ledgerNote)
 	g.mu.Unlock()
 	if err == nil && !slices.Equal(data, g.saved) {
-		if err = k.Spool.SaveNote(k.Source.Kafka().Name, NoteName(k.Target.Name), data); err == nil {
+		if err = k.Spool.SaveNote(k.Source.Kafka().Name, noteName(k.Target.Name), data); err == nil {
 			g.saved = data
 		}
 	}
@@ -180,4 +185,32 @@ func (l *lane) origin() (state.Position, error) {
 		start = min(start, source.Start)
 	}
 	return position(logs[0], start), nil
+}
+
+// Cursors reads where a source's lanes stood when their notes were last saved,
+// by target and then by source partition.
+func Cursors(s *spool.Spool, source string) (map[string]map[kafka.TopicPartition][]ingest.Need, error) {
+	names, err := s.Notes(source)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	all := map[string]map[kafka.TopicPartition][]ingest.Need{}
+	for _, name := range names {
+		target, ok := strings.CutPrefix(name, noteName(""))
+		if !ok {
+			continue
+		}
+		var note ledgerNote
+		data, err := s.Note(source, name)
+		if err = cmp.Or(err, json.Unmarshal(data, &note)); err != nil {
+			return nil, err
+		}
+		all[target] = map[kafka.TopicPartition][]ingest.Need{}
+		for lane, c := range note.Lanes {
+			var tp kafka.TopicPartition
+			_, _ = fmt.Sscan(strings.ReplaceAll(lane, "/", " "), &tp.Topic, &tp.Partition)
+			all[target][tp] = append(all[target][tp], need(c.Position))
+		}
+	}
+	return all, err
 }

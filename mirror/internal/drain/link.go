@@ -60,16 +60,17 @@ type Options struct {
 // Link is every lane from one source to one target.
 type Link struct {
 	Options
-	cluster *kafka.Cluster
-	keeper  *topics.Keeper
-	board   *notice.Board
-	buffers *memory.Budget
-	stashes *semaphore.Weighted
-	paces   map[*config.Mirror]*pace
-	refresh time.Duration
-	ledger  *ledger
-	queue   queue
-	changed pause.Signal // raised when a lane is done or in trouble
+	cluster    *kafka.Cluster
+	keeper     *topics.Keeper
+	board      *notice.Board
+	buffers    *memory.Budget
+	stashes    *semaphore.Weighted
+	paces      map[*config.Mirror]*pause.Pace
+	precedence precedence
+	refresh    time.Duration
+	ledger     *ledger
+	queue      queue
+	changed    pause.Signal // raised when a lane is done or in trouble
 
 	unreachable atomic.Pointer[error] // how the last look at the target went
 
@@ -99,12 +100,12 @@ type session struct {
 func NewLink(opt Options, changed pause.Signal) *Link {
 	k := &Link{
 		Options: opt, board: notice.NewBoard(opt.Log), buffers: memory.NewBudget(opt.SendMemory), changed: changed,
-		stashes: semaphore.NewWeighted(maxStashes), paces: map[*config.Mirror]*pace{}, refresh: opt.Mirrors[0].RefreshInterval,
+		stashes: semaphore.NewWeighted(maxStashes), paces: map[*config.Mirror]*pause.Pace{}, refresh: opt.Mirrors[0].RefreshInterval,
 		writers: map[kafka.TopicPartition]*lane{}, senders: map[int32][]*sender{},
 		spans: map[int32]*coalesce.Batch[kafka.TopicPartition, map[kafka.TopicPartition]kafka.Span]{},
 	}
 	for _, m := range opt.Mirrors {
-		k.paces[m], k.refresh = &pace{rate: m.MaxBandwidth}, min(k.refresh, m.RefreshInterval)
+		k.paces[m], k.refresh = &pause.Pace{Rate: m.MaxBandwidth}, min(k.refresh, m.RefreshInterval)
 	}
 	k.ledger = openLedger(k)
 	opt.Target.ID = k.ledger.ClusterID
@@ -125,7 +126,7 @@ func (k *Link) Attach(p *ingest.Partition) {
 			continue
 		}
 		name, fault := m.Rename.Apply(m.Source, p.Topic)
-		l := &lane{link: k, mirror: m, source: p, target: kafka.TopicPartition{Topic: name, Partition: p.Partition}, fault: fault}
+		l := &lane{link: k, mirror: m, source: p, target: kafka.TopicPartition{Topic: name, Partition: p.Partition}, fault: fault, policy: p.Policy()}
 		if k.enrol(l) {
 			k.ledger.restore(l)
 			p.Follow(l)

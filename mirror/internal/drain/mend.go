@@ -180,7 +180,7 @@ func (l *lane) findTarget(ctx context.Context, _ *state.Store) (err error) {
 
 func (l *lane) want() topics.Want {
 	topic := l.link.Source.Topic(l.source.Topic)
-	return topics.Want{Name: l.target.Topic, Partitions: max(topic.Partitions, l.source.Partition+1), Settings: topic.Settings}
+	return topics.Want{Name: l.target.Topic, Partitions: max(topic.Partitions, l.source.Partition+1), Settings: topic.Settings, Forced: l.policy.TargetConfigs}
 }
 
 // checkLoop refuses to copy a cluster's topic into itself, or to copy the copy.
@@ -274,7 +274,7 @@ func (l *lane) take(ctx context.Context, store *state.Store) (err error) {
 	if request.Err != nil {
 		return request.Err
 	}
-	l.writer, l.flow, l.log = request.Writer, flow{}, nil
+	l.writer, l.flow, l.log, l.dropped = request.Writer, flow{}, nil, nil
 	l.unsure, l.reseed, l.stuck, l.trouble = false, false, 0, nil
 	for _, incident := range request.Incidents {
 		l.report(incident)

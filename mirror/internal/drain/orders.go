@@ -29,7 +29,7 @@ func (k *Link) Command(ctx context.Context, c control.LaneCommand) (outcomes []c
 	var lanes []*lane
 	for _, l := range k.allLanes() {
 		s := l.status()
-		if !c.Selects(s) {
+		if !c.Selects(s.Source, s.Topic, s.Partition) || c.Target != "" && c.Target != s.Target {
 			continue
 		}
 		outcome := control.LaneOutcome{Lane: s, Applies: applies(c, s)}
@@ -190,7 +190,7 @@ func (l *lane) firstRecord(b batch.Batch, offset int64) (one batch.Batch) {
 
 // setAside keeps a skipped batch, if there is one, in the spool folder.
 func (l *lane) setAside(b batch.Batch, offset int64) error {
-	if b == nil {
+	if b == nil || l.policy.MaxAge > 0 { // the file would outlive the deadline
 		return nil
 	}
 	data, err := json.Marshal(skipped{l.link.Target.Name, l.source.Topic, l.source.Partition, offset, b})

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 
+	"mirrord/compaction"
 	"mirrord/internal/control"
 	"mirrord/internal/status"
 	"mirrord/mirror/internal/state"
@@ -115,6 +116,9 @@ func (l *lane) cannotRead(err error) {
 	var gap *spool.Gap
 	switch {
 	case errors.As(err, &gap):
+		if gap.Reason == spool.Dropped {
+			l.dropped, l.droppedAt = gap, l.sent
+		}
 	case errors.Is(err, errPlanBroken):
 		l.trouble = err
 		l.recalled.Store(true)
@@ -137,14 +141,29 @@ func (l *lane) maxRecords() int {
 // passes reports whether the target would store a batch, merely stamped, as
 // the source's consumers saw it.
 func (l *lane) passes(header batch.Batch) bool {
+	// A header does not show a batch's oldest record, which max_age asks about.
+	if l.policy.MaxAge > 0 || l.compression(header.Codec()).Codec != header.Codec() {
+		return false
+	}
 	return header.BaseOffset() >= l.read && header.Span() == int64(header.Count()) && !header.AppendTime() &&
 		header.Count() <= l.maxRecords() && (header.Size() <= l.limit || header.Count() == 1)
+}
+
+// compression is how the lane writes records that it read in a given codec. What
+// it gets straight from the source has not been recompressed yet.
+func (l *lane) compression(read batch.Codec) batch.Compression {
+	if convert := l.policy.Convert(l.mirror); convert != nil {
+		return *convert
+	} else if l.stash != nil && l.policy.Recompress != nil {
+		return *l.policy.Recompress
+	}
+	return l.policy.Encode(read)
 }
 
 // build gives the next batch, or nil if what it read held no record to send.
 func (l *lane) build(b *bench, from batches, header batch.Batch) (batch.Batch, error) {
 	size, passes := header.Size(), l.passes(header)
-	want := min(mergedBytes, l.limit-l.limit/8, l.link.paces[l.mirror].burst())
+	want := min(mergedBytes, l.limit-l.limit/8, l.burst())
 	small := size < tinyBytes || size < smallBytes && (header.Codec() == batch.None || !passes) || b.slow && size < want/2
 	buf := b.scratch
 	if !small {
@@ -185,7 +204,8 @@ func (b *bench) keep(out batch.Batch) batch.Batch {
 // target. If merely merging, it gives up on a batch that expands far.
 func (l *lane) rebuild(b *bench, from batches, data []byte, merging bool) (out batch.Batch, err error) {
 	m := merger{bench: b, from: l.read, most: l.maxRecords(), plain: plainBytes, whole: merging}
-	compression := batch.Compression{Codec: batch.Batch(data).Codec()}
+	m.expiry.Cutoff = l.policy.Cutoff()
+	compression := l.compression(batch.Batch(data).Codec())
 	if compression.Codec == batch.None {
 		m.plain = min(l.limit, mergedBytes)
 	}
@@ -209,6 +229,9 @@ func (l *lane) rebuild(b *bench, from batches, data []byte, merging bool) (out b
 	if err != nil {
 		return nil, err
 	}
+	if m.tooOld.To > 0 {
+		return nil, new(m.tooOld)
+	}
 	for rest := data[:m.consumed]; len(rest) > 0; rest = rest[batch.Batch(rest).Size():] {
 		from.Advance(rest[:batch.Batch(rest).Size()])
 	}
@@ -222,13 +245,15 @@ type merger struct {
 	from        int64
 	most, plain int  // limits on records and their bytes
 	whole       bool // the first batch could be sent as it is
+	expiry      compaction.Expiry
 
-	consumed int   // bytes of batches that were taken to their end
-	next     int64 // the source offset to go on from
+	consumed int       // bytes of batches that were taken to their end
+	next     int64     // the source offset to go on from
+	tooOld   spool.Gap // set, instead, if the first records have expired
 }
 
 func (m *merger) collect(w *batch.Workspace, data []byte) error {
-	m.runs, m.consumed, m.next = m.runs[:0], 0, m.from
+	m.runs, m.consumed, m.next, m.tooOld = m.runs[:0], 0, m.from, spool.Gap{}
 	first := batch.Batch(data)
 	for m.consumed < len(data) {
 		b := batch.Batch(data[m.consumed:])
@@ -259,7 +284,15 @@ func (m *merger) add(w *batch.Workspace, records *batch.Records) bool {
 		if r.Offset < m.from {
 			continue
 		}
-		if w.Count() >= m.most || w.Count() > 0 && w.Size()+r.Size()+recordOverhead > m.plain {
+		expired := m.expiry.Expired(&r)
+		if expired && w.Count() == 0 {
+			if m.tooOld.To == 0 {
+				m.tooOld = spool.Gap{From: r.Offset, Reason: spool.Dropped}
+			}
+			m.tooOld.To = r.Offset + 1
+			continue
+		}
+		if expired || m.tooOld.To > 0 || w.Count() >= m.most || w.Count() > 0 && w.Size()+r.Size()+recordOverhead > m.plain {
 			return false
 		}
 		if n := len(m.runs); n > 0 && m.runs[n-1].offset+m.runs[n-1].count == r.Offset {

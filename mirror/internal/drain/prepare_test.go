@@ -13,9 +13,11 @@ import (
 	"mirrord/config"
 	"mirrord/internal/memory"
 	"mirrord/internal/notice"
+	"mirrord/internal/pause"
 	"mirrord/internal/vfs"
 	"mirrord/internal/vfs/memfs"
 	"mirrord/mirror/internal/ingest"
+	"mirrord/mirror/internal/policy"
 	"mirrord/mirror/internal/state"
 	"mirrord/spool"
 	"mirrord/spool/batch"
@@ -32,11 +34,11 @@ func must(t rapid.TB, err error) {
 func testLane(t rapid.TB, disk vfs.FS, dir string) *lane {
 	s, err := spool.Open(spool.Options{Dir: dir, MaxBytes: math.MaxInt64 >> 16, SegmentBytes: 128 << 20, FS: disk})
 	must(t, err)
-	log, err := s.Create(spool.Identity{Source: "east", Topic: "orders"}, 0)
+	log, err := s.Create("", spool.Identity{Source: "east", Topic: "orders"}, 0)
 	must(t, err)
 	mirror := &config.Mirror{}
-	link := &Link{Options: Options{Workshop: memory.NewWorkshop(256 << 20)}, paces: map[*config.Mirror]*pace{mirror: {}}, board: notice.NewBoard(slog.Default())}
-	l := &lane{link: link, mirror: mirror, source: &ingest.Partition{}, log: log, reader: log.NewReader(), limit: 1 << 20}
+	link := &Link{Options: Options{Workshop: memory.NewWorkshop(256 << 20)}, paces: map[*config.Mirror]*pause.Pace{mirror: {}}, board: notice.NewBoard(slog.Default())}
+	l := &lane{link: link, mirror: mirror, policy: &policy.Policy{}, source: &ingest.Partition{}, log: log, reader: log.NewReader(), limit: 1 << 20}
 	l.writer = new(state.Store).NewWriter(state.Lane{}, state.Claim{})
 	l.writer.Start(0, &state.Table{})
 	return l

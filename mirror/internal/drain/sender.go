@@ -209,7 +209,7 @@ func (s *sender) gather(ctx context.Context, b *bench) *request {
 		if l.leaving = l.leaving || l.recalled.Load(); !l.leaving && l.canSend() && s.mayGo(l) {
 			if f, out := l.prepare(b); out != nil {
 				l.depart(f)
-				s.link.paces[l.mirror].spend(len(out))
+				l.spend(len(out))
 				r.flights, r.Batches = append(r.flights, f), append(r.Batches, kafka.Outgoing{Route: l.route, Batch: out})
 			}
 		}
@@ -223,9 +223,9 @@ func (s *sender) gather(ctx context.Context, b *bench) *request {
 	return r
 }
 
-// mayGo applies max_bandwidth, and sets aside a lane that must wait.
+// mayGo applies max_bandwidth and priority, and sets aside a lane that must wait.
 func (s *sender) mayGo(l *lane) bool {
-	at := s.link.paces[l.mirror].readyAt()
+	at := l.readyAt()
 	if at.IsZero() {
 		return true
 	}

@@ -12,6 +12,7 @@ import (
 	"mirrord/mirror/internal/ingest"
 	"mirrord/mirror/internal/state"
 	"mirrord/spool"
+	"mirrord/spool/batch"
 )
 
 // age remembers how old the first undelivered record at one position is.
@@ -121,6 +122,8 @@ func (l *lane) addUpstream(c *status.Condition, source ingest.View) {
 	case errors.Is(source.Trouble, spool.ErrFull):
 		*c = status.Condition{State: status.Waiting, Since: source.Since, Cause: "the spool is full, so ingest is paused until the slowest target catches up",
 			Remedy: "mend the target that is behind, or raise spool.max_bytes"}
+	case errors.Is(source.Trouble, batch.ErrTooLarge):
+		*c = status.Condition{State: status.Blocked, Since: source.Since, Cause: source.Trouble.Error(), Remedy: "raise memory, or set compression: keep for the topic"}
 	case source.Trouble != nil:
 		*c = status.Condition{State: status.Waiting, Since: source.Since, Cause: source.Trouble.Error(), Remedy: "check the source and the spool's disk"}
 	case source.Stable < source.End && time.Since(source.StableSince) > noteworthy:

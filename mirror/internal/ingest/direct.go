@@ -68,7 +68,7 @@ func (p *Partition) Refetch(ctx context.Context, log *spool.Log, from, to int64)
 	opt := kafka.FetchOptions{Committed: true, MaxBytes: refetchBytes}
 	err = p.source.cluster.FetchOne(ctx, opt, kafka.Want{Route: route, Offset: from, LastEpoch: -1}, func(got *kafka.Fetched) error {
 		got.Batches = below(got.Batches, min(to, shared))
-		kept, err := (&sifter{source: p.source}).sift(ctx, got, from)
+		kept, err := (&sifter{source: p.source}).sift(got, from)
 		result = Refetched{Batches: slices.Clone(kept.batches), Next: kept.next, Epoch: kept.epoch}
 		if result.Next == from {
 			return cmp.Or(err, fmt.Errorf("the source returned nothing at offset %d", from))

@@ -11,6 +11,7 @@ import (
 
 	"mirrord/filter"
 	"mirrord/internal/kafka"
+	"mirrord/mirror/internal/policy"
 	"mirrord/spool"
 )
 
@@ -63,8 +64,15 @@ func (s *Source) describe(ctx context.Context, meta *kafka.Metadata, topics []st
 		if described, ok := settings[name]; ok && described.Err == nil {
 			topic.Settings = described.Own
 			// A broker's default can compact too, and the target's may not.
-			if policy := described.Effective["cleanup.policy"]; strings.Contains(policy, "compact") {
-				topic.Settings["cleanup.policy"] = policy
+			if cleanup := described.Effective["cleanup.policy"]; strings.Contains(cleanup, "compact") {
+				topic.Settings["cleanup.policy"] = cleanup
+			}
+			cleaning := map[string]string{}
+			for _, setting := range policy.SourceSettings {
+				cleaning[setting] = described.Effective[setting]
+			}
+			if !maps.Equal(cleaning, topic.Cleaning) {
+				topic.Cleaning, s.policies[name] = cleaning, nil
 			}
 		}
 		if !known {
@@ -83,8 +91,9 @@ func (s *Source) examine(ctx context.Context, meta *kafka.Metadata, topics []str
 			tp := kafka.TopicPartition{Topic: topic, Partition: int32(i)}
 			p := s.partitions[tp] // only this goroutine changes the map
 			if p == nil {
-				p = &Partition{TopicPartition: tp, source: s}
+				p = s.newPartition(tp, nil)
 			}
+			p.setPolicy(s.PolicyOf(topic))
 			if p.needsExamining(meta.Topics[topic].ID) {
 				due, names = append(due, p), append(names, tp)
 			}

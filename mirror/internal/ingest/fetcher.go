@@ -15,6 +15,7 @@ import (
 	"mirrord/internal/kafka"
 	"mirrord/internal/pause"
 	"mirrord/spool"
+	"mirrord/spool/batch"
 )
 
 const (
@@ -67,7 +68,11 @@ func (s *Source) assign(ctx context.Context, wg *sync.WaitGroup) {
 			}
 			continue
 		}
-		at := slot{route.Broker, led[route.Broker] % s.cluster.Connections()}
+		slots := s.cluster.Connections()
+		if p.Policy().Recompress != nil {
+			slots = max(slots, s.Workshop.Workers()) // small fetches are recompressed where they arrive
+		}
+		at := slot{route.Broker, led[route.Broker] % slots}
 		led[route.Broker]++
 		shares[at] = append(shares[at], p)
 		if s.fetchers[at] == nil {
@@ -178,11 +183,11 @@ func (f *fetcher) fetch(ctx context.Context, wait time.Duration) (err error) {
 	}
 	f.round++
 	opt := kafka.FetchOptions{Committed: true, Wait: wait, MaxBytes: fetchBytes}
-	return f.conn.Fetch(ctx, opt, f.wants, func(i int, got *kafka.Fetched) { f.take(ctx, f.asked[i], f.wants[i].Offset, got) })
+	return f.conn.Fetch(ctx, opt, f.wants, func(i int, got *kafka.Fetched) { f.take(f.asked[i], f.wants[i].Offset, got) })
 }
 
 // take stores one partition's answer.
-func (f *fetcher) take(ctx context.Context, a asked, from int64, got *kafka.Fetched) {
+func (f *fetcher) take(a asked, from int64, got *kafka.Fetched) {
 	if _, end := a.log.Range(); end != from || a.Latest() != a.log {
 		return // the log moved on while we waited
 	}
@@ -194,8 +199,9 @@ func (f *fetcher) take(ctx context.Context, a asked, from int64, got *kafka.Fetc
 	if len(got.Batches) > 0 {
 		f.busy[a.Partition] = f.round
 	}
-	kept, cause := f.sift(ctx, got, from)
-	err := store(a.log, from, kept)
+	kept, cause := f.sift(got, from)
+	refused, err := a.store(from, kept)
+	cause = cmp.Or(refused, cause)
 	if kept.next > from {
 		a.wake()
 	}
@@ -208,17 +214,25 @@ func (f *fetcher) take(ctx context.Context, a asked, from int64, got *kafka.Fetc
 		a.setTrouble(fmt.Errorf("write to the spool: %w", err), fetchWait)
 		f.source.Release()
 	case cause != nil:
-		a.setTrouble(fmt.Errorf("the source's batch at offset %d: %w", kept.next, cause), f.source.Refresh)
+		_, end := a.log.Range()
+		a.setTrouble(fmt.Errorf("the source's batch at offset %d: %w", end, cause), f.source.Refresh)
 	default:
 		a.setTrouble(nil, 0)
 	}
 }
 
-func store(log *spool.Log, from int64, kept sifted) error {
-	if err := log.Append(from, kept.batches); err != nil {
-		return err
+// store refines and appends batches. refused is why it stopped at one of them.
+func (a asked) store(from int64, kept sifted) (refused, err error) {
+	for out, rest := []byte(nil), kept.batches; len(rest) > 0; {
+		out, rest, refused = a.refine(rest)
+		if err := a.log.Append(from, out); err != nil || refused != nil {
+			return refused, err
+		}
+		if from = max(from, endOf(out)); len(rest) > 0 {
+			a.wake()
+		}
 	}
-	return log.Advance(max(from, kept.dataEnd), kept.next, kept.epoch)
+	return nil, a.log.Advance(from, kept.next, kept.epoch)
 }
 
 func (f *fetcher) refused(p *Partition, got *kafka.Fetched) {
@@ -235,4 +249,12 @@ func (f *fetcher) refused(p *Partition, got *kafka.Fetched) {
 	}
 	p.setTrouble(err, delay)
 	f.source.changed.Raise()
+}
+
+// endOf is the offset after the last of whole batches.
+func endOf(batches []byte) (end int64) {
+	for ; len(batches) > 0; batches = batches[batch.Batch(batches).Size():] {
+		end = batch.Batch(batches).EndOffset()
+	}
+	return end
 }

@@ -5,9 +5,11 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"mirrord/internal/kafka"
+	"mirrord/mirror/internal/policy"
 	"mirrord/spool"
 )
 
@@ -48,6 +50,14 @@ type Partition struct {
 	kafka.TopicPartition
 	source    *Source
 	followers []Follower // fixed once attached
+	policy    atomic.Pointer[policy.Policy]
+	thrift    thrift
+
+	// Only Source.tidy uses these.
+	recovered map[*spool.Log]bool
+	expired   map[*spool.Log]int64 // where retention ends
+	ages      map[version]scanned
+	aged      time.Time
 
 	mu      sync.Mutex
 	logs    []*spool.Log // oldest first
@@ -66,6 +76,16 @@ type doubt struct {
 
 // Follow adds a follower. Only the function given to Attach may call it.
 func (p *Partition) Follow(f Follower) { p.followers = append(p.followers, f) }
+
+// Policy is the partition's life cycle.
+func (p *Partition) Policy() *policy.Policy { return p.policy.Load() }
+
+func (p *Partition) setPolicy(to *policy.Policy) {
+	p.policy.Store(to)
+	for _, l := range p.Logs() {
+		l.Rank(to.LevelsAbove)
+	}
+}
 
 // Logs gives the generations, oldest first. There is none until the source has
 // been reached.
@@ -151,10 +171,11 @@ func (p *Partition) begin(topicID kafka.TopicID, start int64) error {
 	if before := p.Latest(); before != nil {
 		id.Generation, id.Abandoned = before.Identity().Generation+1, p.View().End
 	}
-	l, err := p.source.Spool.Create(id, start)
+	l, err := p.source.Spool.Create(p.Policy().SpoolDir, id, start)
 	if err != nil {
 		return err
 	}
+	l.Rank(p.Policy().LevelsAbove)
 	p.mu.Lock()
 	p.logs, p.doubt, p.retryAt, p.view = append(slices.Clone(p.logs), l), nil, time.Time{}, View{}
 	p.mu.Unlock()
@@ -164,45 +185,3 @@ func (p *Partition) begin(topicID kafka.TopicID, start int64) error {
 
 // TopicID is the id of the topic that a log was fetched from.
 func TopicID(l *spool.Log) kafka.TopicID { return kafka.TopicID(l.Identity().TopicID) }
-
-// release removes what every follower has passed.
-func (p *Partition) release() error {
-	logs := p.Logs()
-	if len(logs) == 0 || len(p.followers) == 0 {
-		return nil
-	}
-	oldest, least := len(logs), Need{}
-	for _, f := range p.followers {
-		at, need := Locate(logs, f.Need())
-		if at < oldest || at == oldest && need.Next < least.Next {
-			oldest, least = at, need
-		}
-	}
-	p.mu.Lock()
-	p.logs = p.logs[oldest:]
-	p.mu.Unlock()
-	var err error
-	for _, l := range logs[:oldest] {
-		err = errors.Join(err, l.Remove())
-	}
-	if least.Next < 0 {
-		return err
-	}
-	return errors.Join(err, logs[oldest].Release(least.Next, least.Epoch))
-}
-
-// Locate finds the generation that a need refers to.
-func Locate(logs []*spool.Log, need Need) (int, Need) {
-	if at := slices.IndexFunc(logs, func(l *spool.Log) bool { return l.Identity().ID == need.Log }); at >= 0 {
-		return at, need
-	}
-	// The place of another daemon, or of an earlier spool. It may free what this
-	// log holds, which can be fetched again, but may not move the log's end.
-	at := slices.IndexFunc(logs, func(l *spool.Log) bool { return TopicID(l) == need.TopicID })
-	if at < 0 {
-		return 0, Need{Next: -1}
-	}
-	_, end := logs[at].Range()
-	need.Next = min(need.Next, end)
-	return at, need
-}

@@ -2,7 +2,6 @@ package ingest
 
 import (
 	"cmp"
-	"context"
 	"encoding/binary"
 	"slices"
 
@@ -24,14 +23,13 @@ type sifter struct {
 // sifted is what is left of a fetched range.
 type sifted struct {
 	batches []byte
-	dataEnd int64 // where the last of them ends
 	next    int64 // where to fetch from next
 	epoch   int32 // the leader epoch of next-1
 }
 
 // sift works in place in got.Batches unless a batch must be rebuilt. With an
 // error, it still gives all that came before the batch at fault.
-func (s *sifter) sift(_ context.Context, got *kafka.Fetched, from int64) (sifted, error) {
+func (s *sifter) sift(got *kafka.Fetched, from int64) (sifted, error) {
 	out := sifted{batches: got.Batches[:0], next: from}
 	inPlace := true
 	s.begin(got.Aborted)
@@ -61,7 +59,6 @@ func (s *sifter) sift(_ context.Context, got *kafka.Fetched, from int64) (sifted
 			}
 		}
 		if keep && len(b) > 0 {
-			out.dataEnd = b.EndOffset()
 			if n := len(out.batches); inPlace && &out.batches[:n+1][n] == &b[0] {
 				out.batches = out.batches[:n+len(b)]
 			} else {

@@ -17,6 +17,7 @@ import (
 	"mirrord/internal/memory"
 	"mirrord/internal/notice"
 	"mirrord/internal/pause"
+	"mirrord/mirror/internal/policy"
 	"mirrord/spool"
 )
 
@@ -27,11 +28,13 @@ const (
 
 // Options describes a source.
 type Options struct {
-	Cluster  kafka.Options
-	Spool    *spool.Spool
-	Workshop *memory.Workshop
-	Log      *slog.Logger
-	Refresh  time.Duration
+	Cluster                 kafka.Options
+	Spool                   *spool.Spool
+	Workshop                *memory.Workshop
+	Log                     *slog.Logger
+	Refresh, RetentionCheck time.Duration
+	// Policy works out a topic's policy from its policy.SourceSettings.
+	Policy func(topic string, settings map[string]string) *policy.Policy
 	// Selects reports whether any mirror wants a topic.
 	Selects func(topic string) (bool, error)
 }
@@ -42,7 +45,12 @@ type Topic struct {
 	Partitions int32 `json:"partitions"`
 	// Settings is nil while the topic could not be described.
 	Settings map[string]string `json:"settings"`
+	// Cleaning holds the policy.SourceSettings that are in force.
+	Cleaning map[string]string `json:"cleaning,omitempty"`
 }
+
+// Counts is what has happened to a topic in the spool since the start.
+type Counts struct{ RecompressionSaved, DroppedTombstones int64 }
 
 // note is the source's file in the spool.
 type note struct {
@@ -69,6 +77,8 @@ type Source struct {
 	mu         sync.Mutex
 	partitions map[kafka.TopicPartition]*Partition
 	topics     map[string]Topic
+	policies   map[string]*policy.Policy
+	counts     map[string]Counts
 	contact    Contact
 }
 
@@ -94,6 +104,7 @@ func Open(opt Options) *Source {
 		Options: opt, cluster: kafka.NewCluster(opt.Cluster), board: notice.NewBoard(opt.Log), savedNote: data,
 		changed: pause.NewSignal(), freed: pause.NewSignal(), selected: map[string]bool{}, fetchers: map[slot]*fetcher{},
 		partitions: map[kafka.TopicPartition]*Partition{}, topics: map[string]Topic{},
+		policies: map[string]*policy.Policy{}, counts: map[string]Counts{},
 	}
 	maps.Copy(s.topics, n.Topics)
 	return s
@@ -118,12 +129,46 @@ func (s *Source) Attach(attach func(*Partition)) {
 		}
 	}
 	for _, tp := range slices.SortedFunc(maps.Keys(logs), compare) {
-		s.add(&Partition{TopicPartition: tp, source: s, logs: logs[tp]})
+		s.add(s.newPartition(tp, logs[tp]))
 	}
 }
 
 func compare(a, b kafka.TopicPartition) int {
 	return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
+}
+
+func (s *Source) newPartition(tp kafka.TopicPartition, logs []*spool.Log) *Partition {
+	p := &Partition{TopicPartition: tp, source: s, logs: logs, recovered: map[*spool.Log]bool{}}
+	for _, l := range logs {
+		p.recovered[l] = true
+	}
+	p.setPolicy(s.PolicyOf(tp.Topic))
+	return p
+}
+
+// PolicyOf gives a topic's policy.
+func (s *Source) PolicyOf(topic string) *policy.Policy {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.policies[topic] == nil {
+		s.policies[topic] = s.Policy(topic, s.topics[topic].Cleaning)
+	}
+	return s.policies[topic]
+}
+
+// Counts gives a topic's counts.
+func (s *Source) Counts(topic string) Counts {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.counts[topic]
+}
+
+func (s *Source) count(topic string, change func(*Counts)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c := s.counts[topic]
+	change(&c)
+	s.counts[topic] = c
 }
 
 func (s *Source) add(p *Partition) {
@@ -176,13 +221,7 @@ func (s *Source) Partitions() []*Partition {
 func (s *Source) Run(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	wg.Go(func() {
-		for s.freed.Wait(ctx, releaseEvery) {
-			s.release(ctx)
-			s.sumUp(ctx)
-			pause.For(ctx, holdBriefly)
-		}
-	})
+	wg.Go(func() { s.tidy(ctx) })
 	var backoff pause.Backoff
 	for {
 		err := s.discover(ctx)
@@ -209,14 +248,6 @@ func (s *Source) Run(ctx context.Context) {
 
 // Release brings forward the next removal of delivered segments.
 func (s *Source) Release() { s.freed.Raise() }
-
-func (s *Source) release(ctx context.Context) {
-	var first error
-	for _, p := range s.Partitions() {
-		first = cmp.Or(first, p.release())
-	}
-	s.board.Track(ctx, "release", first, "cannot remove delivered segments", "delivered segments are removed again")
-}
 
 // sumUp logs, in one line, the partitions that have not been ingested for a while.
 func (s *Source) sumUp(ctx context.Context) {

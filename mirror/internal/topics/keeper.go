@@ -37,6 +37,7 @@ type Want struct {
 	Name       string
 	Partitions int32
 	Settings   map[string]string // nil if the source's are not known
+	Forced     map[string]string // from the topic's class; these are kept so
 }
 
 // Fault is a state of a topic that only a person can mend.
@@ -122,6 +123,7 @@ func (k *Keeper) shape(ctx context.Context, wants map[string]Want, failures map[
 		case topic == nil:
 			settings := copied(want.Settings)
 			settings[timestampType] = "CreateTime"
+			maps.Copy(settings, want.Forced)
 			missing = append(missing, kafka.NewTopic{Name: name, Partitions: want.Partitions, Settings: settings})
 		case len(topic.Leaders) < int(want.Partitions):
 			changed = true
@@ -168,6 +170,9 @@ func (k *Keeper) Review(ctx context.Context, wants []Want) map[string]Limits {
 		names[i] = want.Name
 	}
 	described := k.cluster.TopicSettings(ctx, names)
+	for _, want := range wants {
+		k.force(ctx, want, described[want.Name])
+	}
 	all := make(map[string]Limits, len(wants))
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -182,6 +187,20 @@ func (k *Keeper) Review(ctx context.Context, wants []Want) map[string]Limits {
 		k.listDrift(want, settings)
 	}
 	return all
+}
+
+// force gives a topic the settings that its class demands.
+func (k *Keeper) force(ctx context.Context, want Want, settings kafka.Settings) {
+	changes := maps.Clone(want.Forced)
+	maps.DeleteFunc(changes, func(name, value string) bool { return settings.Err != nil || settings.Effective[name] == value })
+	if len(changes) == 0 {
+		return
+	}
+	err := k.cluster.Configure(ctx, want.Name, changes)
+	k.board.Track(ctx, "force "+want.Name, err, "cannot apply a class's target_configs", "a class's target_configs are applied", slog.String("target_topic", want.Name))
+	if err == nil {
+		maps.Copy(settings.Effective, changes)
+	}
 }
 
 func limitsOf(name string, settings kafka.Settings) Limits {
@@ -203,7 +222,7 @@ func (k *Keeper) listDrift(want Want, settings kafka.Settings) {
 	var drift []string
 	source := copied(want.Settings)
 	for _, name := range slices.Sorted(maps.Keys(source)) {
-		if value, ok := settings.Effective[name]; ok && value != source[name] {
+		if value, ok := settings.Effective[name]; ok && value != source[name] && want.Forced[name] == "" {
 			drift = append(drift, fmt.Sprintf("%s is %s on the source and %s on the target", name, source[name], value))
 		}
 	}
