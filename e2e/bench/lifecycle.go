@@ -194,6 +194,8 @@ func (r *rig) kafkasCleaner(ctx context.Context, data *dataset) (best float64, e
 	for partition := range int32(partitions) {
 		err = errors.Join(err, producer.ProduceSync(ctx, &kgo.Record{Topic: data.topic, Partition: partition, Key: []byte("roll")}).FirstErr())
 	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
 	err = errors.Join(err, until(ctx, func() (bool, error) {
 		reports := slices.DeleteFunc(cleanerReport.FindAllStringSubmatch(r.source.Process(1).Output(), -1), func(m []string) bool { return m[1] != data.topic })
 		for _, report := range reports {

@@ -7,6 +7,7 @@ import (
 	"log"
 	"os"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -36,8 +37,8 @@ func (r *rig) copyOnce(ctx context.Context, c contender, data *dataset, checked 
 		return res, fmt.Errorf("%s: %w\n%.4000s", c.name, err, p.Output())
 	}
 	p.Kill()
+	log.Printf("%s on %s: %s", c.name, data.topic, strings.Join(res.row("")[1:], ", "))
 	if checked {
-		log.Printf("%s on %s: %+v", c.name, data.topic, res)
 		err = data.check(ctx, r.target, j.targetTopic())
 	}
 	res.stored, _ = r.target.stored(j.targetTopic())
@@ -73,8 +74,8 @@ func (j job) follow(ctx context.Context, p *daemon.Process, began time.Time, tot
 // its CPU, because ingest runs ahead and would slip out of the measured part.
 func (r *rig) copyThrice(ctx context.Context, c contender, data *dataset) (res result, err error) {
 	var cpus, rates []float64
-	for range 3 {
-		one, err := r.copyOnce(ctx, c, data, true)
+	for run := range 3 {
+		one, err := r.copyOnce(ctx, c, data, run == 2)
 		if err != nil {
 			return res, err
 		}
@@ -127,7 +128,7 @@ func (r *rig) throughput(ctx context.Context, w workload) error {
 func (r *rig) backlog(ctx context.Context) error {
 	rows := [][]string{resultHeader}
 	var results []result
-	for _, records := range []int64{5e6, 50e6} {
+	for _, records := range []int64{10e6, 100e6} {
 		w := workloads()[0]
 		w.records = records
 		data, err := r.load(ctx, w)

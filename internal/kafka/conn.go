@@ -9,7 +9,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"time"
@@ -28,7 +27,6 @@ const (
 	// silenceTimeout how long a connection may then move no byte.
 	brokerTimeout  = 10 * time.Second
 	silenceTimeout = 15 * time.Second
-	transferChunk  = 1 << 20 // the deadline is renewed after this many bytes
 
 	maxResponseBytes = 256 << 20
 )
@@ -44,6 +42,7 @@ type Conn struct {
 	addr     string
 	broker   *sarama.Broker
 	socket   net.Conn
+	lowWater lowWater
 	versions map[int16]int16 // the newest that the broker speaks, by API key
 	sent     int32
 	received int32
@@ -60,7 +59,7 @@ func (c *Cluster) dial(ctx context.Context, addr string) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn := &Conn{cluster: c, addr: addr, broker: sarama.NewBroker(addr), socket: socket}
+	conn := &Conn{cluster: c, addr: addr, broker: sarama.NewBroker(addr), socket: socket, lowWater: newLowWater(socket)}
 	cfg := sarama.NewConfig()
 	cfg.ClientID, cfg.Version = clientID, sarama.V2_8_0_0
 	cfg.Net.ReadTimeout, cfg.Net.WriteTimeout = silenceTimeout, silenceTimeout
@@ -172,7 +171,20 @@ func decode(body []byte, response kmsg.Response) error {
 }
 
 func (c *Conn) read(data []byte) error {
-	return transfer(data, c.socket.SetReadDeadline, func(p []byte) (int, error) { return io.ReadFull(c.socket, p) })
+	err := transfer(data, c.socket.SetReadDeadline, func(rest []byte) (int, error) {
+		if err := c.lowWater.expect(len(rest)); err != nil {
+			return 0, err
+		}
+		n, err := c.socket.Read(rest)
+		if errors.Is(err, os.ErrDeadlineExceeded) && c.lowWater.bytes > 1 {
+			// On a slow link, less than the mark may have come.
+			if err = cmp.Or(c.lowWater.expect(1), c.socket.SetReadDeadline(time.Now().Add(time.Second))); err == nil {
+				return c.socket.Read(rest)
+			}
+		}
+		return n, err
+	})
+	return cmp.Or(err, c.lowWater.expect(1))
 }
 
 // transfer moves data under a deadline that a slow but live link keeps renewing.
@@ -181,7 +193,7 @@ func transfer(data []byte, deadline func(time.Time) error, move func([]byte) (in
 		if err := deadline(time.Now().Add(silenceTimeout)); err != nil {
 			return err
 		}
-		n, err := move(data[:min(len(data), transferChunk)])
+		n, err := move(data)
 		if err != nil && (n == 0 || !errors.Is(err, os.ErrDeadlineExceeded)) {
 			return err
 		}

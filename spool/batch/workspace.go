@@ -19,6 +19,8 @@ type Workspace struct {
 	current Record // here so that handing it to a callback allocates nothing
 
 	records           []byte
+	own               []byte // the workspace's buffer for them, while they lie in the caller's
+	lent              bool
 	count             int
 	base, last        int64
 	baseTime, maxTime int64
@@ -56,7 +58,21 @@ func (w *Workspace) expand(codec Codec, data []byte) ([]byte, error) {
 }
 
 // Reset discards the records added so far.
-func (w *Workspace) Reset() { w.records, w.count = w.records[:0], 0 }
+func (w *Workspace) Reset() {
+	if w.lent {
+		w.records, w.lent = w.own, false
+	}
+	w.records, w.count = w.records[:0], 0
+}
+
+// BuildIn is Reset, and puts the next batch's records where Finish would copy
+// them if given dst and no codec. That saves the copy.
+func (w *Workspace) BuildIn(dst []byte) {
+	if w.Reset(); cap(dst)-len(dst) > HeaderSize {
+		w.own, w.lent = w.records, true
+		w.records = dst[len(dst)+HeaderSize : len(dst)+HeaderSize]
+	}
+}
 
 // Count is the number of records added.
 func (w *Workspace) Count() int { return w.count }

@@ -60,7 +60,7 @@ func (r Release) home(ctx context.Context) (string, error) {
 		"pom.xml": pom + "</dependencies></project>",
 		"log4j2.properties": "appender.err.type=Console\nappender.err.name=err\nappender.err.target=SYSTEM_ERR\n" +
 			"appender.err.layout.type=PatternLayout\nappender.err.layout.pattern=%d %p %c{1} %m%n\n" +
-			"logger.cleaner.name=org.apache.kafka.storage.internals.log.LogCleaner\nlogger.cleaner.level=INFO\n" +
+			"logger.cleaner.name=org.apache.kafka.storage.internals.log.LogCleaner$CleanerThread\nlogger.cleaner.level=INFO\n" +
 			"rootLogger.level=WARN\nrootLogger.appenderRef.err.ref=err\n",
 		"log4j.properties": "log4j.appender.err=org.apache.log4j.ConsoleAppender\nlog4j.appender.err.Target=System.err\n" +
 			"log4j.appender.err.layout=org.apache.log4j.SimpleLayout\nlog4j.rootLogger=WARN, err\n",

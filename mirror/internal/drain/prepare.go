@@ -20,6 +20,8 @@ const (
 	// that one rebuilt batch holds before compression.
 	mergedBytes = 1000 << 10
 	plainBytes  = 2 << 20
+	// cachedBytes is enough where round trips are short, and stays in the processor's cache.
+	cachedBytes = 256 << 10
 	// A compressed batch is merged only if it is tiny or the link is slow, since
 	// that means compressing it again. An uncompressed one costs just a copy.
 	tinyBytes  = 2 << 10
@@ -164,6 +166,9 @@ func (l *lane) compression(read batch.Codec) batch.Compression {
 func (l *lane) build(b *bench, from batches, header batch.Batch) (batch.Batch, error) {
 	size, passes := header.Size(), l.passes(header)
 	want := min(mergedBytes, l.limit-l.limit/8, l.burst())
+	if !b.slow && l.remembered() {
+		want = min(want, cachedBytes)
+	}
 	small := size < tinyBytes || size < smallBytes && (header.Codec() == batch.None || !passes) || b.slow && size < want/2
 	buf := b.scratch
 	if !small {
@@ -211,6 +216,9 @@ func (l *lane) rebuild(b *bench, from batches, data []byte, merging bool) (out b
 	}
 	job := func(w *batch.Workspace) (err error) {
 		for {
+			if compression.Codec == batch.None {
+				w.BuildIn(b.batches)
+			}
 			if err = m.collect(w, data); err != nil || w.Count() == 0 {
 				return err
 			}
