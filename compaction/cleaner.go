@@ -100,7 +100,10 @@ func (c *Cleaner) Step(ctx context.Context) bool {
 	switch {
 	case err == nil:
 		state.failure = nil
-		state.rounds++
+		if state.rounds++; p.overdue {
+			// Old records that keep arriving are always overdue.
+			state.notBefore = time.Now().Add(lookEvery/2 + 4*time.Since(now))
+		}
 		log.Debug("compacted", "bytes_before", result.Before, "bytes_after", result.After, "cleaned_to", result.CleanedTo)
 	case ctx.Err() != nil || errors.Is(err, spool.ErrMoved): // aborted, or overtaken by delivery
 	default:

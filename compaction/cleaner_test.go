@@ -149,6 +149,7 @@ func TestLagsAndTheDirtyRatio(t *testing.T) {
 	f.seal(young, "a=3")
 	f.seal(calm, "a=3")
 	f.write(overdue, 2*time.Hour, "a=3") // still active
+	f.SetPaused(false, nil)              // ends the rest after an overdue round
 	f.settle()
 	f.expect(young, "1:a=2 2:a=3")
 	f.expect(calm, "1:a=2 2:a=3")
@@ -273,5 +274,48 @@ func TestCleaningAllocatesNothingPerRecord(t *testing.T) {
 	f.settle()
 	if runtime.ReadMemStats(&after); after.Mallocs-before.Mallocs > 1000 || f.Status()[0].SavedBytes == 0 {
 		t.Errorf("%d allocations for 200,000 records", after.Mallocs-before.Mallocs)
+	}
+}
+
+func TestATombstoneStaysWhileTheSourceCouldSupplyItsValue(t *testing.T) {
+	for sourceStart, want := range map[int64]string{0: "1:k 2:z=1", 1: "2:z=1"} {
+		f := newFixture(t, memfs.New(), "/spool", 1<<20)
+		log := f.newLog(Policy{})
+		f.candidates[0] = Candidate{Log: log, Delivered: 9, Retained: true, SourceStart: sourceStart}
+		f.seal(log, "k=1")
+		f.seal(log, "k")
+		must(t, log.Release(1, -1))
+		f.settle()
+		f.seal(log, "z=1")
+		f.settle()
+		f.expect(log, want)
+	}
+}
+
+func TestMergingLeavesSegmentsThatRetentionCanExpire(t *testing.T) {
+	for _, limits := range []Candidate{{MergeBytes: 100}, {MergeWindow: time.Millisecond}} {
+		f := newFixture(t, memfs.New(), "/spool", 1<<20)
+		log := f.newLog(Policy{})
+		limits.Log = log
+		f.candidates[0] = limits
+		f.seal(log, "a=1")
+		first := log.Segments()[0].Fetched
+		time.Sleep(time.Until(first.Add(2 * time.Millisecond)))
+		f.seal(log, "b=1")
+		if f.settle(); len(log.Segments()) != 3 || !log.Segments()[0].Fetched.Equal(first) {
+			t.Errorf("%+v", log.Segments())
+		}
+	}
+}
+
+func TestOverdueRecordsThatKeepArrivingDoNotKeepTheCleanerBusy(t *testing.T) {
+	f := newFixture(t, memfs.New(), "/spool", 1<<20)
+	log, began := f.newLog(Policy{MinDirtyRatio: 0.99, MaxLag: time.Minute}), time.Now()
+	for range 50 {
+		f.write(log, time.Hour, "a=1")
+		f.settle()
+	}
+	if rounds := f.Status()[0].Rounds; rounds < 1 || rounds > 1+int64(time.Since(began)/(lookEvery/2)) {
+		t.Errorf("%d rounds in %s", rounds, time.Since(began))
 	}
 }

@@ -1,6 +1,7 @@
 package compaction
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -31,6 +32,12 @@ type Candidate struct {
 	Retained bool
 	// Limit, unless 0, is the offset from which no record may displace another.
 	Limit int64
+	// SourceStart is the first offset that a new target could get from the source.
+	SourceStart int64
+	// Segments are merged only up to MergeBytes, and only if they were fetched in
+	// the same MergeWindow, so that retention still finds them expired. Zero sets no limit.
+	MergeBytes  int64
+	MergeWindow time.Duration
 }
 
 // plan is what one round could do.
@@ -120,10 +127,25 @@ func (c Candidate) lagsBehind(offset int64, now time.Time) bool {
 func (c Candidate) horizon(now time.Time) int64 {
 	for _, checkpoint := range slices.Backward(c.Log.Checkpoints()) {
 		if now.Sub(checkpoint.Time) >= c.DeleteRetention {
-			return min(checkpoint.Offset, c.Delivered)
+			return min(checkpoint.Offset, c.Delivered, c.whole())
 		}
 	}
 	return 0
+}
+
+// whole is the first offset at which a new target would be served by the source,
+// which may still have a value that a later tombstone deletes.
+func (c Candidate) whole() int64 {
+	segments := c.Log.Segments()
+	if segments[0].Base > max(c.Log.Identity().Fork, c.SourceStart) {
+		return 0
+	}
+	for _, seg := range segments {
+		if seg.Gap == spool.Missing && seg.End > c.SourceStart {
+			return seg.Base
+		}
+	}
+	return math.MaxInt64
 }
 
 // checkpoint adds a round to the few checkpoints that horizon needs: one for each
@@ -141,10 +163,11 @@ func (c Candidate) checkpoint(offset int64, now time.Time) error {
 
 // nextGroup counts the leading segments that can become one, going by their sizes
 // before cleaning. The first must not be a gap.
-func nextGroup(segments []spool.Segment, segmentBytes int64) int {
-	size := segments[0].Size
+func (c Candidate) nextGroup(segments []spool.Segment) int {
+	size, segmentBytes := segments[0].Size, min(c.Log.SegmentBytes(), cmp.Or(c.MergeBytes, math.MaxInt64))
 	for n, seg := range segments[1:] {
-		if size += seg.Size; seg.Gap != "" || size > segmentBytes || seg.End-segments[0].Base > math.MaxInt32 {
+		apart := c.MergeWindow > 0 && !seg.Fetched.Truncate(c.MergeWindow).Equal(segments[0].Fetched.Truncate(c.MergeWindow))
+		if size += seg.Size; apart || seg.Gap != "" || size > segmentBytes || seg.End-segments[0].Base > math.MaxInt32 {
 			return n + 1
 		}
 	}

@@ -52,7 +52,7 @@ func (c *Cleaner) clean(ctx context.Context, candidate Candidate, p plan, now ti
 	for rest := p.segments; len(rest) > 0 && rest[0].Base < r.to; {
 		n := 1
 		if rest[0].Gap == "" {
-			n = nextGroup(rest, candidate.Log.SegmentBytes())
+			n = candidate.nextGroup(rest)
 			if err := r.rewrite(rest[:n]); err != nil {
 				return r.Result, err
 			}

@@ -3,6 +3,7 @@ package e2e
 // Topics and clusters change underneath the mirror.
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -115,10 +116,20 @@ func TestATruncatedSourceIsReportedAndWhatReplacedItArrives(t *testing.T) {
 	needsRealKafka(t, "embedded brokers never truncate")
 	s := sceneOn(t, newCluster(t, "spare"), newCluster(t, "west"))
 	lostSpool := sceneOn(t, s.east, s.west)
-	tp, other := s.topic("fork", 1), lostSpool.topic("fork", 1)
+	lostTail := sceneOn(t, s.east, s.west)
+	tp, other, third := s.topic("fork", 1), lostSpool.topic("fork", 1), lostTail.topic("fork", 1)
+	third.fill(90)
+	lostTail.runOnce().expect(0)
+	synced := t.TempDir()
+	check(t, errors.Join(os.Remove(filepath.Join(lostTail.spoolDir(), "control.sock")), os.CopyFS(synced, os.DirFS(lostTail.spoolDir()))))
 	tp.fill(95)
 	other.fill(95)
-	undo := s.east.rollBack(tp.name, other.name)
+	third.fill(5)
+	undo := s.east.rollBack(tp.name, other.name, third.name)
+	third.fill(5)
+	lostTail.runOnce().expect(0)
+	lostTail.deleteSpool() // and back to before the fork, as after a power loss
+	check(t, os.CopyFS(lostTail.spoolDir(), os.DirFS(synced)))
 	tp.fill(5)
 	other.fill(5)
 	lostSpool.runOnce().expect(0)
@@ -127,7 +138,7 @@ func TestATruncatedSourceIsReportedAndWhatReplacedItArrives(t *testing.T) {
 	d.awaitDelivery(tp)
 	s.east.proxy.Down() // so that the new leader has passed our offset when we ask
 	undo()
-	for _, forked := range []*topic{tp, other} {
+	for _, forked := range []*topic{tp, other, third} {
 		forked.producer = s.east.client()
 		forked.fill(15)
 	}
@@ -135,7 +146,8 @@ func TestATruncatedSourceIsReportedAndWhatReplacedItArrives(t *testing.T) {
 	d.awaitMetric("1", "mirrord_incidents_total", "source_truncated")
 	d.awaitDelivery(tp)
 	lostSpool.runOnce().expect(1, "source_truncated", "from=95 before=100")
-	for _, forked := range []*topic{tp, other} {
+	lostTail.runOnce().expect(1, "source_truncated", "from=95 before=100")
+	for _, forked := range []*topic{tp, other, third} {
 		judge(t, forked.name, history.Partition{Source: forked.committed[0], Target: s.west.read(forked.name, 0)})
 		s.expectTranslations(forked, map[int64]int64{97: 97, 100: 100, 105: 110})
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -287,4 +288,41 @@ func TestBrokerRestartsAndLeaderMoves(t *testing.T) {
 	stopFrom()
 	into.finish(in, intoTopics)
 	from.finish(out, fromTopics)
+}
+
+func TestAPartitionShortOfReplicasHoldsUpNoTakeover(t *testing.T) {
+	needsRealKafka(t, "embedded brokers have no replicas")
+	three := ownCluster(t, broker.Options{Nodes: 3, Settings: []string{"min.insync.replicas=1", "transaction.state.log.min.isr=1"}})
+	s := sceneOn(t, newCluster(t, "east"), three)
+	sick, well := s.topic("sick", 1), s.topic("well", 1)
+	three.createTopic(sick.name, 1, "min.insync.replicas=3")
+	d := s.start()
+	d.awaitDelivery(sick, well)
+	d.Kill()
+	three.real.Stop(3, syscall.SIGTERM)
+	for range 2 {
+		d = s.start()
+		d.awaitState(sick, 0, status.Retrying, "2 replicas in sync and needs 3")
+		well.fill(10)
+		d.awaitDelivery(well)
+		d.Kill()
+	}
+	s.verify(well)
+}
+
+func TestATakeoverWaitsOutTheTargetsFetchQuota(t *testing.T) {
+	needsRealKafka(t, "embedded brokers do not throttle")
+	s := sceneOn(t, newCluster(t, "east"), ownCluster(t, broker.Options{Settings: []string{"quota.window.num=2"}}))
+	s.mirrors = []string{strings.Replace(s.mirrors[0], "300ms", "1h", 1)}
+	tp := s.topic("quota", 1)
+	tp.send(tp.padded(0, 1200, 10_000)...)
+	d := s.start()
+	await(t, func() error { return wantEqual("end", s.west.end(tp.name, 0), 1200) })
+	d.Kill() // before it has stored its progress
+	_, err := s.west.admin.AlterClientQuotas(t.Context(), []kadm.AlterClientQuotaEntry{{
+		Entity: kadm.ClientQuotaEntity{{Type: "client-id", Name: new("mirrord")}}, Ops: []kadm.AlterClientQuotaOp{{Key: "consumer_byte_rate", Value: 4 << 20}},
+	}})
+	check(t, err)
+	s.runOnce().expect(0)
+	check(t, wantEqual("records and one marker", s.west.end(tp.name, 0), 1201))
 }

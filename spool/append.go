@@ -29,7 +29,7 @@ func (l *Log) Append(from int64, data []byte) error {
 			err = l.roll(from, end, "")
 		}
 		if errors.Is(err, ErrFull) || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-			l.spool.quota.refuse()
+			l.spool.quota.refuse(l, !errors.Is(err, ErrFull))
 		}
 		if err != nil {
 			return err

@@ -147,6 +147,9 @@ func (l *Log) Epochs() Epochs {
 	return l.epochs
 }
 
+// root is the spool folder that the log lies in.
+func (l *Log) root() string { return filepath.Join(l.dir, "../../..") }
+
 func (l *Log) last() *segment { return l.segments[len(l.segments)-1] }
 
 // locate gives the index of the entry that covers offset, or -1 before the start.
@@ -190,7 +193,7 @@ func (l *Log) saveManifest() error {
 		return nil
 	}
 	if !l.onDisk {
-		if err := vfs.MkdirAll(l.spool.disk, filepath.Join(l.dir, "../../.."), l.dir); err != nil {
+		if err := vfs.MkdirAll(l.spool.disk, l.root(), l.dir); err != nil {
 			return err
 		}
 		l.onDisk = true

@@ -27,6 +27,8 @@ type quota struct {
 	limit, used, logs atomic.Int64
 	refusedAt         atomic.Int64 // Unix milliseconds
 
+	refused atomic.Pointer[refusal]
+
 	mu    sync.Mutex // serialises reservations, and guards notes
 	notes map[string]int
 }
@@ -37,7 +39,23 @@ func (q *quota) tight() bool {
 	return q.used.Load() > limit-limit/4 || q.short()
 }
 
-func (q *quota) refuse() { q.refusedAt.Store(time.Now().UnixMilli()) }
+// refusal is the log that was last refused room, by the limit or by its disk.
+type refusal struct {
+	log      *Log
+	diskFull bool
+}
+
+func (q *quota) refuse(l *Log, diskFull bool) {
+	q.refused.Store(&refusal{l, diskFull})
+	q.refusedAt.Store(time.Now().UnixMilli())
+}
+
+// Crowds reports whether the log should make room for the one last refused: it
+// has no higher priority, and shares the disk if that is what is full.
+func (l *Log) Crowds() bool {
+	r := l.spool.quota.refused.Load()
+	return r != nil && l.rank.Load() >= r.log.rank.Load() && (!r.diskFull || l.root() == r.log.root())
+}
 
 func (q *quota) short() bool { return time.Since(time.UnixMilli(q.refusedAt.Load())) < refusalMemory }
 
@@ -58,7 +76,7 @@ func (q *quota) room(l *Log) (room, most int64) {
 	most = (limit - used - segmentOverhead) * indexShare / (indexShare + 1)
 	room = min(most, max(most-limit/8*(1+l.rank.Load()), limit/8/max(1, q.logs.Load())-l.held.Load()))
 	if room <= 0 {
-		q.refuse()
+		q.refuse(l, false)
 		return 0, 0
 	}
 	return room, most

@@ -19,28 +19,34 @@ type Retention struct {
 // Expired gives the offset below which whole segments are past retention. As in
 // Kafka, a segment is past the size limit only if the rest still reaches it.
 func (l *Log) Expired(r Retention, now time.Time) int64 {
-	left := l.Bytes()
-	segments := l.Segments()
+	left, segments := l.Bytes(), l.Segments()
+	expired := segments[0].Base
 	for _, seg := range segments {
-		left -= seg.Size
-		tooOld := r.Age > 0 && now.Sub(seg.Newest()) > r.Age
-		tooMuch := r.Bytes > 0 && left >= r.Bytes
-		if seg.Size > 0 && !tooOld && !tooMuch || seg.Active && seg.Size == 0 {
-			return seg.Base
+		if left -= seg.Size; seg.Size == 0 {
+			continue // a gap has no age, and goes only with a later segment
 		}
+		if (r.Age == 0 || now.Sub(seg.Newest()) <= r.Age) && (r.Bytes == 0 || left < r.Bytes) {
+			break
+		}
+		expired = seg.End
 	}
-	return segments[len(segments)-1].End
+	return expired
 }
 
-// Drop turns sealed segments into a Dropped gap, whether or not they have been
+// Drop turns segments into a Dropped gap, whether or not they have been
 // delivered. It needs no room, so files go first, as in Release.
 func (l *Log) Drop(group []Segment) error {
+	l.syncing.Lock()
+	defer l.syncing.Unlock()
 	l.write.Lock()
 	defer l.write.Unlock()
 	l.mu.Lock()
 	var gone []*segment
 	for _, seg := range group {
-		if !seg.Active && !seg.entry.gone && seg.Gap != Lost && seg.Gap != Dropped {
+		if seg.entry == l.last() {
+			l.restart(l.segments, l.end)
+		}
+		if !seg.entry.gone && seg.Gap != Lost && seg.Gap != Dropped {
 			at := slices.Index(l.segments, seg.entry)
 			l.segments[at], gone = &segment{Base: seg.Base, MaxTime: -1, Gap: Dropped, GapEnd: l.endOf(at)}, append(gone, seg.entry)
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"mirrord/internal/vfs"
 	"mirrord/internal/vfs/memfs"
@@ -227,5 +228,47 @@ func TestAWriteThatIsCutShortKeepsItsWholeBatches(t *testing.T) {
 	must(t, grow(l, 1, 10))
 	if held, gaps := contents(t, l); !errors.Is(err, syscall.ENOSPC) || len(held) != 4 || len(gaps) != 0 {
 		t.Errorf("%v left %v and gaps %v", err, held, gaps)
+	}
+}
+
+func TestRetentionGoesBySegmentsThatHoldRecords(t *testing.T) {
+	_, l := mustOpen(t, memfs.New(), 1)
+	must(t, errors.Join(l.Lose(0, 10), grow(l, 3, 1000))) // record times 1010 to 1015
+	for limits, want := range map[Retention]int64{
+		{Age: time.Second}: 0, {Age: 8 * time.Millisecond}: 12, {Age: time.Millisecond}: 16, {Bytes: 2000}: 12, {Age: time.Hour, Bytes: 1}: 14,
+	} {
+		if got := l.Expired(limits, time.UnixMilli(1020)); got != want {
+			t.Errorf("%+v expires %d, want %d", limits, got, want)
+		}
+	}
+}
+
+func TestDroppingNeedsNoRoomEvenForTheActiveSegment(t *testing.T) {
+	disk := memfs.New()
+	_, l := mustOpen(t, disk, 3000)
+	must(t, grow(l, 3, 1200))
+	disk.Intercept(func(op, _ string) error { return map[string]error{"write": syscall.ENOSPC}[op] })
+	_ = l.Drop(l.Segments())
+	disk.Intercept(nil)
+	stored, _, _ := disk.Usage()
+	must(t, grow(l, 1, 0))
+	if held, gaps := contents(t, l); stored > 1200 || len(held) != 2 || !slices.Equal(gaps, []Gap{{0, 6, Dropped}}) {
+		t.Errorf("%d bytes stayed, with %v and gaps %v", stored, held, gaps)
+	}
+}
+
+func TestOnlyLogsThatCouldHelpAreAskedToMakeRoom(t *testing.T) {
+	disk := memfs.New()
+	s, err := Open(Options{Dir: "/a", MoreDirs: []string{"/b"}, MaxBytes: 1 << 30, SegmentBytes: 1 << 20, FS: disk})
+	must(t, err)
+	var logs []*Log
+	for i, root := range []string{"/a", "/a", "/a", "/b"} {
+		l, _ := s.Create(root, identity(int32(i)), 0)
+		l.Rank([]int{1, 0, 2, 2}[i])
+		logs = append(logs, l)
+	}
+	disk.Intercept(func(string, string) error { return syscall.ENOSPC })
+	if grow(logs[0], 1, 0) == nil || logs[1].Crowds() || !logs[2].Crowds() || logs[3].Crowds() {
+		t.Errorf("asked: %t, %t, %t", logs[1].Crowds(), logs[2].Crowds(), logs[3].Crowds())
 	}
 }

@@ -159,11 +159,13 @@ var ErrStop = errors.New("stop scanning")
 // scanPatience is how long a Scan waits for an offset that is not readable yet.
 const scanPatience = 20 * time.Second
 
+const maxThrottled = 50 // fetches in a row
+
 // Scan visits every checked v2 batch, markers too, that overlaps [from, to).
 // With math.MaxInt64 for to, it goes on until visit returns ErrStop.
 func (c *Cluster) Scan(ctx context.Context, route Route, from, to int64, visit func(batch.Batch) error) error {
 	opt := FetchOptions{Wait: 200 * time.Millisecond, MaxBytes: int32(min(to-from, 1023) << 10)}
-	for moved := time.Now(); from < to; {
+	for moved, throttled := time.Now(), 0; from < to; {
 		before := from
 		err := c.FetchOne(ctx, opt, Want{Route: route, Offset: from, LastEpoch: -1}, func(f *Fetched) error {
 			if len(f.Batches) == 0 && f.HighWatermark >= to && time.Since(moved) > time.Second {
@@ -174,10 +176,12 @@ func (c *Cluster) Scan(ctx context.Context, route Route, from, to int64, visit f
 		switch {
 		case errors.Is(err, ErrStop):
 			return nil
+		case errors.Is(err, errUnanswered) && throttled < maxThrottled:
+			throttled, moved = throttled+1, time.Now() // over a quota; the fetch has waited as it was told
 		case err != nil:
 			return fmt.Errorf("read %s at offset %d: %w", route.TopicPartition, from, err)
 		case from > before:
-			moved = time.Now()
+			moved, throttled = time.Now(), 0
 		case time.Since(moved) > scanPatience:
 			return fmt.Errorf("read %s: offset %d did not appear within %s", route.TopicPartition, from, scanPatience)
 		}

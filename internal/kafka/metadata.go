@@ -51,7 +51,10 @@ type Topic struct {
 }
 
 // Leader is a partition's leader. Broker is -1 while it has none.
-type Leader struct{ Broker, Epoch int32 }
+type Leader struct {
+	Broker, Epoch int32
+	InSync        int // replicas
+}
 
 // Route is all that a request needs to reach a partition.
 type Route struct {
@@ -132,13 +135,13 @@ func (c *Cluster) readMetadata(conn *Conn) error {
 		if len(t.Partitions) == 0 {
 			continue
 		}
-		topic := &Topic{Internal: t.IsInternal, Leaders: slices.Repeat([]Leader{{-1, -1}}, len(t.Partitions))}
+		topic := &Topic{Internal: t.IsInternal, Leaders: slices.Repeat([]Leader{{Broker: -1, Epoch: -1}}, len(t.Partitions))}
 		if t.Uuid != (sarama.Uuid{}) {
 			topic.ID = TopicID(t.Uuid.String())
 		}
 		for _, p := range t.Partitions {
 			if p.ID >= 0 && int(p.ID) < len(topic.Leaders) {
-				topic.Leaders[p.ID] = Leader{p.Leader, p.LeaderEpoch}
+				topic.Leaders[p.ID] = Leader{p.Leader, p.LeaderEpoch, len(p.Isr)}
 			}
 		}
 		m.Topics[t.Name] = topic

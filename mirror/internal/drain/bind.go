@@ -35,16 +35,22 @@ func (l *lane) bind(ctx context.Context, _ *state.Store) error {
 	}
 	l.log, l.reader, p.Log = log, log.NewReader(), log.Identity().ID
 	l.publish(&l.writer.Claim)
+	l.bound.Store(true)
 	l.link.Source.Release()
 	return nil
 }
 
 // recognise finds a position's generation without asking the source.
 func recognise(logs []*spool.Log, p state.Position) *spool.Log {
-	if at := slices.IndexFunc(logs, func(log *spool.Log) bool { return log.Identity().ID == p.Log }); at >= 0 {
-		return logs[at]
-	}
 	epoch := p.Epochs.At(p.Next - 1)
+	if at := slices.IndexFunc(logs, func(log *spool.Log) bool { return log.Identity().ID == p.Log }); at >= 0 {
+		// After a power loss the lane can be ahead of its log, which may then have
+		// been filled from a source that was truncated in between.
+		_, end := logs[at].Range()
+		if own := logs[at].Epochs().At(p.Next - 1); at < len(logs)-1 || p.Next <= end && (own == epoch || min(own, epoch) < 0) {
+			return logs[at]
+		}
+	}
 	replaced := ingest.TopicID(logs[len(logs)-1]).Differs(p.TopicID)
 	for _, log := range slices.Backward(logs) {
 		_, end := log.Range()
@@ -73,6 +79,9 @@ func (l *lane) confirm(ctx context.Context, latest *spool.Log) error {
 		return awaitSource(fmt.Errorf("confirm offset %d with the source: %w", p.Next, err))
 	} else if continues {
 		return nil
+	}
+	if _, end := latest.Range(); fork < end && p.Epochs.At(fork) >= 0 && latest.Epochs().At(fork) == p.Epochs.At(fork) {
+		return awaitSource(errors.New("the source was truncated, and ingest has not noticed yet"))
 	}
 	return l.move(latest, fork, state.Incident{Kind: state.SourceTruncated, From: fork, To: p.Next})
 }

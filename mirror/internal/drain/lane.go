@@ -28,6 +28,7 @@ type lane struct {
 	fault  error // why the lane can never run
 
 	sender   atomic.Pointer[sender] // nil while the lane is being mended
+	bound    atomic.Bool            // its position is known to belong to the log that it names
 	recalled atomic.Bool            // someone wants it mended
 
 	// The rest, down to mu, is the holder's.
@@ -55,6 +56,8 @@ type flow struct {
 	flights int
 	// lastActive is the oldest time that the broker may hold as our last activity.
 	lastActive int64
+	// landedAt is the time of a last batch that landed, but not where we predicted.
+	landedAt int64
 	// A refused batch is halved until the record at fault goes alone.
 	narrowTo    int
 	narrowUntil int64
@@ -105,7 +108,9 @@ func (l *lane) Need() ingest.Need {
 	if l.fault != nil {
 		return ingest.Need{TopicID: l.latestTopicID(), Next: math.MaxInt64}
 	}
-	return need(l.view.Position)
+	n := need(l.view.Position)
+	n.Sure = l.bound.Load() || !l.view.Filled
+	return n
 }
 
 func need(p *state.Position) ingest.Need {

@@ -223,6 +223,11 @@ func (k *Link) open(ctx context.Context) error {
 	}
 	k.ledger.join(store, sourceID)
 	k.session.Store(&session{store, taker})
+	for _, l := range k.allLanes() {
+		if old != nil {
+			l.recall() // nobody flushes the old store any more
+		}
+	}
 	k.Log.Info("connected to the target", "cluster_id", k.cluster.ID())
 	return nil
 }

@@ -61,7 +61,7 @@ func (l *lane) mend(ctx context.Context) {
 	}
 	if err == nil {
 		l.read, l.sent = l.writer.Position.Next, l.writer.Settled
-		l.trouble, l.leaving, l.lastActive = nil, false, -1
+		l.trouble, l.leaving, l.lastActive, l.landedAt = nil, false, l.landedAt, 0
 		l.publish(&l.writer.Claim)
 		l.link.assign(ctx, l)
 		return
@@ -239,6 +239,9 @@ func (l *lane) adopt(stored *state.Epoch, found *handover.Findings, end int64) {
 		w.Land(found.Late.Origin.Seq, found.Late.Origin.Offset)
 		found.Late.Steps(func(s state.Step) { w.Land(s.Seq, s.Offset) })
 	}
+	if found.Settled != l.sent || found.Strays > 0 {
+		l.landedAt = 0
+	}
 	w.Settled, w.Checked, w.Position.Next = found.Settled, end, stored.NextAfter(found.Settled)
 	for _, incident := range found.Incidents(stored.Claim, w.Position.Next) {
 		l.report(w.Record(incident))
@@ -259,6 +262,12 @@ func (l *lane) take(ctx context.Context, store *state.Store) (err error) {
 	if _, known := store.Current(request.Lane); !known || l.reseed {
 		if request.Origin, err = l.origin(); err != nil {
 			return err
+		}
+	}
+	// Its marker could not be written, and the open fence would hold up every later one.
+	if limits, _ := l.link.keeper.Known(l.target.Topic); l.route.InSync < limits.MinInSync {
+		if _, claimed := store.Newest(request.Lane); claimed {
+			return fmt.Errorf("%s has %d replicas in sync and needs %d: %w", l.target, l.route.InSync, limits.MinInSync, sarama.ErrNotEnoughReplicas)
 		}
 	}
 	if request.Span, err = l.link.span(ctx, l.route); err != nil {

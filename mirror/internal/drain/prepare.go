@@ -68,6 +68,8 @@ func (l *lane) prepare(b *bench) (f flight, out batch.Batch) {
 		b.runs = b.runs[:0]
 		if out, err = l.build(b, from, header); err == nil && out != nil {
 			err = l.plan(b, epoch)
+		} else if err == nil && l.flights == 0 {
+			l.passOver(l.read, epoch) // the end of a batch whose last records were compacted away
 		}
 		if err != nil {
 			l.cannotRead(err)

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"log/slog"
 	"math"
 	"testing"
@@ -143,5 +144,18 @@ func BenchmarkPassThrough(b *testing.B) {
 				step()
 			}
 		})
+	}
+}
+
+// Otherwise the lane would go back and forth between its sender and a mender.
+func TestAPositionAfterABatchsLastRecordMovesOnToWhatFollows(t *testing.T) {
+	l := testLane(t, memfs.New(), "/spool")
+	thinned := encode(t, batch.None, 1, 0, 5)
+	binary.BigEndian.PutUint32(thinned[23:], 9) // it covers 0 to 9
+	binary.BigEndian.PutUint32(thinned[17:], crc32.Checksum(thinned[21:], crc32.MakeTable(crc32.Castagnoli)))
+	must(t, errors.Join(l.log.Append(0, thinned), l.log.Lose(10, 20)))
+	l.read, l.writer.Position.Next = 6, 6
+	if l.prepare(newBench()); !l.leaving || l.writer.Position.Next != 10 {
+		t.Errorf("the lane is at %d", l.writer.Position.Next)
 	}
 }

@@ -172,6 +172,7 @@ func (s *sender) saveProgress(ctx context.Context) {
 
 // send makes one request from the lanes that are ready, a batch each, in turn.
 func (s *sender) send(ctx context.Context) {
+	unreachable := s.connect(ctx) // first, so that a dead broker holds no buffer
 	buf, err := s.link.buffers.Borrow(ctx, benchBytes)
 	if err != nil {
 		return
@@ -187,7 +188,10 @@ func (s *sender) send(ctx context.Context) {
 		s.spare = append(s.spare, r)
 		return
 	}
-	if err := s.prepareToSend(ctx, r); err != nil {
+	if err = unreachable; err == nil {
+		err = s.storePlans(r)
+	}
+	if err != nil {
 		r.err = fmt.Errorf("%w: %w", errNotSent, err)
 		s.abandon(ctx, r)
 		return
@@ -238,7 +242,7 @@ func (s *sender) mayGo(l *lane) bool {
 	return false
 }
 
-func (s *sender) prepareToSend(ctx context.Context, r *request) error {
+func (s *sender) storePlans(r *request) error {
 	if s.bench.planned {
 		ctx, cancel := context.WithTimeout(s.link.abort, planTimeout)
 		defer cancel()
@@ -250,6 +254,10 @@ func (s *sender) prepareToSend(ctx context.Context, r *request) error {
 			}
 		}
 	}
+	return nil
+}
+
+func (s *sender) connect(ctx context.Context) error {
 	if s.pipe != nil {
 		return nil
 	}

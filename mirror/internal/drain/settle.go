@@ -105,6 +105,9 @@ func (l *lane) fail(f flight, err error) {
 	if !notWritten(err) {
 		l.doubt = max(l.doubt, f.seq+f.count)
 	}
+	if l.landedAt = 0; err == nil {
+		l.landedAt = f.maxTime
+	}
 	if l.unsure {
 		return
 	}

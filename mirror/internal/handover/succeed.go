@@ -50,7 +50,9 @@ func follow(w *state.Writer, prior *state.Epoch, found *Findings) *state.Table {
 	case found.Cut != nil:
 		w.Position = found.Missing
 	case prior.Then != nil:
-		w.Position = *prior.Then
+		if w.Position = *prior.Then; w.Position.Lineage == ended.Lineage {
+			w.Position.Next = max(w.Position.Next, ended.Next) // a late request may have landed
+		}
 	default:
 		w.Position = ended
 	}

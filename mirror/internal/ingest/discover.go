@@ -170,7 +170,8 @@ func (p *Partition) fork(latest *spool.Log, end int64, span kafka.Span) (at int6
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	d := p.doubt
-	if d == nil {
+	if d == nil || d.offset != end {
+		p.doubt = nil
 		return -1, false
 	}
 	d.lowest = min(d.lowest, span.End)

@@ -192,7 +192,7 @@ func (f *fetcher) take(a asked, from int64, got *kafka.Fetched) {
 		return // the log moved on while we waited
 	}
 	if got.Err != nil || got.Diverges != nil {
-		f.refused(a.Partition, got)
+		f.refused(a.Partition, from, got)
 		return
 	}
 	a.observe(got.LogStart, got.Stable, got.HighWatermark)
@@ -223,26 +223,35 @@ func (f *fetcher) take(a asked, from int64, got *kafka.Fetched) {
 
 // store refines and appends batches. refused is why it stopped at one of them.
 func (a asked) store(from int64, kept sifted) (refused, err error) {
-	for out, rest := []byte(nil), kept.batches; len(rest) > 0; {
-		out, rest, refused = a.refine(rest)
-		if err := a.log.Append(from, out); err != nil || refused != nil {
-			return refused, err
+	rest := kept.batches
+	step := func(alone bool) {
+		var out []byte
+		out, rest, refused = a.refine(rest, alone)
+		err, from = a.log.Append(from, out), max(from, endOf(out))
+	}
+	for len(rest) > 0 {
+		if step(false); err == nil && errors.Is(refused, batch.ErrTooLarge) {
+			a.source.bulky.Lock()
+			step(true)
+			a.source.bulky.Unlock()
 		}
-		if from = max(from, endOf(out)); len(rest) > 0 {
+		if err != nil || refused != nil {
+			return refused, err
+		} else if len(rest) > 0 {
 			a.wake()
 		}
 	}
 	return nil, a.log.Advance(from, kept.next, kept.epoch)
 }
 
-func (f *fetcher) refused(p *Partition, got *kafka.Fetched) {
+func (f *fetcher) refused(p *Partition, from int64, got *kafka.Fetched) {
 	delay, err := holdBriefly, got.Err
 	switch {
 	case got.Diverges != nil:
 		err = errors.New("the source's log has parted from what was fetched")
-		p.suspect(got.Diverges)
+		p.suspect(from, got.Diverges)
 	case kafka.Is(err, sarama.ErrOffsetOutOfRange):
-		p.suspect(nil)
+		p.suspect(from, nil)
 	case kafka.Is(err, sarama.ErrTopicAuthorizationFailed):
 		p.setTrouble(fmt.Errorf("%w; grant Read on the source topic", err), min(f.source.Refresh, time.Second))
 		return

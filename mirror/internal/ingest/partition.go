@@ -30,6 +30,8 @@ type Need struct {
 	TopicID kafka.TopicID
 	Next    int64 // negative if it needs everything
 	Epoch   int32 // of Next-1
+	// Sure says that the log may skip ahead to Next.
+	Sure bool
 }
 
 // View is what the source last said of a partition.
@@ -54,10 +56,10 @@ type Partition struct {
 	thrift    thrift
 
 	// Only Source.tidy uses these.
-	recovered map[*spool.Log]bool
-	expired   map[*spool.Log]int64 // where retention ends
-	ages      map[version]scanned
-	aged      time.Time
+	established map[*spool.Log]bool  // recovered, or delivered from
+	expired     map[*spool.Log]int64 // where retention ends
+	ages        map[version]scanned
+	aged        time.Time
 
 	mu      sync.Mutex
 	logs    []*spool.Log // oldest first
@@ -69,6 +71,7 @@ type Partition struct {
 // doubt is a fetch's sign that the source no longer continues our log. Discovery
 // looks into it with fresh metadata.
 type doubt struct {
+	offset   int64 // that was asked for
 	diverges *kafka.Divergence
 	since    time.Time
 	lowest   int64 // the lowest end that the source has reported since
@@ -154,11 +157,11 @@ func (p *Partition) setTrouble(err error, delay time.Duration) {
 	}
 }
 
-func (p *Partition) suspect(diverges *kafka.Divergence) {
+func (p *Partition) suspect(offset int64, diverges *kafka.Divergence) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.doubt == nil {
-		p.doubt = &doubt{since: time.Now(), lowest: math.MaxInt64}
+	if p.doubt == nil || p.doubt.offset != offset {
+		p.doubt = &doubt{offset: offset, since: time.Now(), lowest: math.MaxInt64}
 	}
 	p.doubt.diverges = diverges
 }

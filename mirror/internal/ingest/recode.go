@@ -4,7 +4,6 @@ package ingest
 
 import (
 	"cmp"
-	"errors"
 	"sync"
 	"sync/atomic"
 
@@ -45,12 +44,18 @@ type piece struct {
 type recoder struct {
 	workshop *memory.Workshop
 	want     batch.Compression
+	alone    bool // the first batch expands far, and has the large workspace
 	*thrift
 }
 
 // recode converts a leading part of data, a piece on each core. With an error it
 // still gives what came before the batch at fault.
 func (r recoder) recode(data []byte) (out, rest []byte, err error) {
+	if r.alone {
+		p := &piece{in: data[:batch.Batch(data).Size()]}
+		err := r.workshop.Do(func(w *batch.Workspace) error { return r.merge(w, p, p.in) })
+		return p.out, data[p.consumed:], err
+	}
 	var pieces []*piece
 	var wg sync.WaitGroup
 	for rest = data; len(rest) > 0 && len(pieces) < r.workshop.Workers(); {
@@ -98,10 +103,7 @@ func (r recoder) cut(data []byte) []byte {
 
 func (r recoder) convert(p *piece) {
 	p.err = r.workshop.Try(func(w *batch.Workspace) error { return r.merge(w, p, p.in) })
-	if p.consumed == 0 && errors.Is(p.err, batch.ErrTooLarge) {
-		first := p.in[:batch.Batch(p.in).Size()]
-		p.err = r.workshop.Do(func(w *batch.Workspace) error { return r.merge(w, p, first) })
-	} else if p.consumed > 0 {
+	if p.consumed > 0 {
 		p.err = nil // the batch at fault will be the first of a piece
 	}
 }
@@ -163,10 +165,10 @@ func (r recoder) finish(w *batch.Workspace, p *piece) (err error) {
 }
 
 // refine applies a partition's policy to a leading part of data.
-func (p *Partition) refine(data []byte) (out, rest []byte, err error) {
+func (p *Partition) refine(data []byte, alone bool) (out, rest []byte, err error) {
 	out, policy := data, p.Policy()
 	if policy.Recompress != nil {
-		r := recoder{p.source.Workshop, *policy.Recompress, &p.thrift}
+		r := recoder{p.source.Workshop, *policy.Recompress, alone, &p.thrift}
 		out, rest, err = r.recode(data)
 		p.source.count(p.Topic, func(c *Counts) { c.RecompressionSaved += int64(len(data) - len(rest) - len(out)) })
 	}
@@ -183,8 +185,8 @@ func (p *Partition) refine(data []byte) (out, rest []byte, err error) {
 			young, err = expiry.Filter(w, young[:before], b)
 			return err
 		}); failure != nil {
-			expiry = state
-			return expiry.Finish(young[:before]), data, failure
+			expiry.Tombstones = 0
+			return nil, data, failure
 		}
 	}
 	return expiry.Finish(young), rest, err

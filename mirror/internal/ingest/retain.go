@@ -19,12 +19,14 @@ import (
 
 // Locate finds the generation that a need refers to.
 func Locate(logs []*spool.Log, need Need) (int, Need) {
-	if at := slices.IndexFunc(logs, func(l *spool.Log) bool { return l.Identity().ID == need.Log }); at >= 0 {
+	at := slices.IndexFunc(logs, func(l *spool.Log) bool { return l.Identity().ID == need.Log })
+	if at >= 0 && need.Sure {
 		return at, need
+	} else if at < 0 {
+		at = slices.IndexFunc(logs, func(l *spool.Log) bool { return TopicID(l) == need.TopicID })
 	}
-	// The place of another daemon, or of an earlier spool. It may free what this
-	// log holds, which can be fetched again, but may not move the log's end.
-	at := slices.IndexFunc(logs, func(l *spool.Log) bool { return TopicID(l) == need.TopicID })
+	// A place that is unconfirmed, or another daemon's, may free what the log holds,
+	// which can be fetched again. It may not move the log's end.
 	if at < 0 {
 		return 0, Need{Next: -1}
 	}
@@ -69,11 +71,15 @@ func (p *Partition) release() error {
 	p.mu.Unlock()
 	var err error
 	for _, l := range logs[:oldest] {
+		if p.Policy().Retains() && l.Bytes() > 0 {
+			p.source.Log.Warn("removing retained records from before the source's offsets began anew", "topic", p.Topic, "partition", p.Partition, "bytes", l.Bytes())
+		}
 		err = errors.Join(err, l.Remove())
 	}
 	log := logs[oldest]
-	// A log made in this run that is behind its followers has nothing worth keeping.
-	if start, end := log.Range(); p.Policy().Retains() && (least.Next <= end || p.recovered[log]) {
+	// A new log that begins behind its followers has nothing worth keeping.
+	if start, end := log.Range(); p.Policy().Retains() && (least.Next <= end || p.established[log]) {
+		p.established[log] = p.established[log] || least.Sure && least.Next > start
 		least.Next = min(least.Next, max(start, p.expired[log]))
 		if start == least.Next {
 			return err
@@ -96,7 +102,7 @@ func (p *Partition) retain(now time.Time) (err error) {
 		segments := log.Segments()
 		active, expired := segments[len(segments)-1], log.Expired(policy.Limits(), now)
 		// Only whole segments go, so they must be small beside the limits.
-		if expired > active.Base || policy.Retention > 0 && now.Sub(active.Opened) > policy.Retention/8 ||
+		if expired > active.Base || policy.SegmentSpan() > 0 && now.Sub(active.Opened) > policy.SegmentSpan() ||
 			policy.RetentionBytes > 0 && active.Size > policy.RetentionBytes/8 {
 			err = errors.Join(err, log.Roll())
 		}
@@ -110,7 +116,9 @@ func (p *Partition) retain(now time.Time) (err error) {
 // drop removes segments that may be undelivered. Each lane records its own loss
 // when it gets there.
 func (p *Partition) drop(log *spool.Log, segments []spool.Segment) error {
-	segments = slices.DeleteFunc(segments, func(s spool.Segment) bool { return s.Active || s.Gap == spool.Dropped || s.Gap == spool.Lost })
+	segments = slices.DeleteFunc(segments, func(s spool.Segment) bool {
+		return s.Active && s.Size == 0 || s.Gap == spool.Dropped || s.Gap == spool.Lost
+	})
 	if len(segments) == 0 {
 		return nil
 	}
@@ -177,7 +185,7 @@ func (p *Partition) enforceAge() (err error) {
 			}
 			if p.ages[at] = s; failure != nil || s.oldest < cutoff || seg.Newest().UnixMilli() < cutoff {
 				err = errors.Join(err, p.expire(log, seg, cutoff))
-			} else if seg.Active && time.Since(seg.Opened) > policy.Margin()/2 {
+			} else if seg.Active && time.Since(seg.Opened) > policy.SegmentSpan() {
 				err = errors.Join(err, log.Roll()) // so that most segments expire whole
 			}
 		}
@@ -194,8 +202,8 @@ func (p *Partition) scanAges(log *spool.Log, seg spool.Segment, s scanned) (scan
 // if that fails the whole segment goes.
 func (p *Partition) expire(log *spool.Log, seg spool.Segment, cutoff int64) error {
 	if seg.Active {
-		if err := log.Roll(); err != nil {
-			return err
+		if log.Roll() != nil {
+			return p.drop(log, []spool.Segment{seg})
 		}
 		segments := log.Segments()
 		at := slices.IndexFunc(segments, func(s spool.Segment) bool { return s.Base == seg.Base && !s.Active })
@@ -253,7 +261,7 @@ func (s *Source) giveWay(partitions []*Partition) error {
 	slices.SortStableFunc(partitions, func(a, b *Partition) int { return cmp.Compare(a.Policy().Priority, b.Policy().Priority) })
 	for _, p := range partitions {
 		logs := p.Logs()
-		if !p.Policy().Retains() || len(logs) == 0 {
+		if !p.Policy().Retains() || len(logs) == 0 || !logs[0].Crowds() {
 			continue
 		}
 		if first := logs[0].Segments()[0]; first.End > first.Base && first.End <= p.delivered(logs[0]) && logs[0].Bytes() > 0 {
@@ -278,6 +286,7 @@ func (s *Source) Compactable(once bool) (candidates []compaction.Candidate) {
 			if policy.Compaction != nil {
 				candidates = append(candidates, compaction.Candidate{
 					Log: log, Policy: *policy.Compaction, Delivered: p.delivered(log), Retained: policy.Retains(), Limit: limit,
+					SourceStart: p.View().Start, MergeBytes: policy.RetentionBytes / 8, MergeWindow: policy.SegmentSpan(),
 				})
 			}
 		}

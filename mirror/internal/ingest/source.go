@@ -68,6 +68,8 @@ type Source struct {
 	changed pause.Signal // the metadata is out of date
 	freed   pause.Signal // something may be released
 
+	bulky sync.Mutex // held until a batch that expands far is appended
+
 	// Only discovery uses these.
 	selected  map[string]bool
 	described time.Time
@@ -138,9 +140,9 @@ func compare(a, b kafka.TopicPartition) int {
 }
 
 func (s *Source) newPartition(tp kafka.TopicPartition, logs []*spool.Log) *Partition {
-	p := &Partition{TopicPartition: tp, source: s, logs: logs, recovered: map[*spool.Log]bool{}}
+	p := &Partition{TopicPartition: tp, source: s, logs: logs, established: map[*spool.Log]bool{}}
 	for _, l := range logs {
-		p.recovered[l] = true
+		p.established[l] = true
 	}
 	p.setPolicy(s.PolicyOf(tp.Topic))
 	return p

@@ -93,6 +93,14 @@ func (p *Policy) Limits() spool.Retention {
 // Margin is how long before max_age a record is dropped, so that it is gone by then.
 func (p *Policy) Margin() time.Duration { return min(p.MaxAge/10, 10*time.Minute) }
 
+// SegmentSpan is the most time that one segment should cover, or 0.
+func (p *Policy) SegmentSpan() time.Duration {
+	if p.MaxAge > 0 && (p.Retention == 0 || p.Margin()/2 < p.Retention/8) {
+		return p.Margin() / 2
+	}
+	return p.Retention / 8
+}
+
 // Cutoff is the earliest record time that max_age allows, or 0.
 func (p *Policy) Cutoff() int64 {
 	if p.MaxAge == 0 {

@@ -52,6 +52,7 @@ func (f *Fault) Unwrap() error { return f.Cause }
 // Limits is what a target topic accepts.
 type Limits struct {
 	BatchBytes int
+	MinInSync  int
 	Err        error
 	Unfit      bool // Err says why no partition of it may be written to
 }
@@ -211,6 +212,7 @@ func limitsOf(name string, settings kafka.Settings) Limits {
 	if n, err := strconv.Atoi(settings.Effective["segment.bytes"]); err == nil {
 		limits.BatchBytes = min(limits.BatchBytes, n)
 	}
+	limits.MinInSync, _ = strconv.Atoi(settings.Effective["min.insync.replicas"])
 	if settings.Effective[timestampType] == "LogAppendTime" {
 		limits.Unfit = true
 		limits.Err = &Fault{fmt.Errorf("target topic %s would replace every record's timestamp", name), "set " + timestampType + "=CreateTime on it"}
