@@ -26,9 +26,11 @@ type Cluster struct {
 
 // Mirror is one source, a topic selection and its targets.
 type Mirror struct {
-	Source      string
-	Targets     []string
-	Topics      filter.Topics
+	Source  string
+	Targets []string
+	Topics  filter.Topics
+	// Groups are those whose positions follow. It is nil for none.
+	Groups      *filter.Pattern
 	Rename      filter.Rename
 	Start       Start
 	Compression Compression

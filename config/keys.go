@@ -17,7 +17,7 @@ var sections = map[string][]string{
 	"clusters.*": {"brokers"},
 	"mirrors[]": {
 		"source", "targets", "whitelist", "blacklist", "rename", "start", "max_bandwidth", "on_loss", "refresh_interval",
-		"compression", "compression_level",
+		"groups", "compression", "compression_level",
 	},
 	"classes[]": {
 		"name", "topics", "priority", "compression", "compression_level", "spool_dir", "target_configs",

@@ -108,6 +108,7 @@ func readMirror(v value) Mirror {
 			Whitelist: v.key("whitelist").required(`'orders\..*'`).pattern(),
 			Blacklist: v.key("blacklist").pattern(),
 		},
+		Groups:          v.key("groups").pattern(),
 		Rename:          filter.Rename(v.key("rename").textOr("{topic}")),
 		Start:           readStart(v.key("start")),
 		Compression:     cmp.Or(readCompression(v), Compression{Codec: "keep"}),

@@ -244,8 +244,7 @@ func TestAForeignWriterIsReportedAndTranslationStaysExact(t *testing.T) {
 	tp.fill(10)
 	d := s.start()
 	d.awaitDelivery(tp)
-	native := &topic{cluster: s.west, name: tp.name, partitions: 1, producer: s.west.client(), committed: map[int32][]history.Record{}}
-	native.serial.Store(1000)
+	native := s.native(tp)
 	native.fill(3)
 	d.awaitMetric("1", "mirrord_incidents_total", "foreign_writer") // found on an idle lane
 	for round := range 6 {

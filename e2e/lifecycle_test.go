@@ -200,10 +200,12 @@ func TestCompactionUnderKillsAndOutages(t *testing.T) {
 		d := s.start()
 		d.awaitProgress(topics[:1])
 		away := []*cluster{s.west, north}[round%2]
-		away.proxy.Down() // with requests under way, whose records the cleaner then removes
+		away.proxy.Down()                               // with requests under way, whose records the cleaner then removes
+		enough := topics[0].end(topics[0].name, 0) + 50 // so that some of the 23 keys repeat
 		await(t, func() error {
-			at := slices.IndexFunc(d.status().Cleaner, func(c status.Cleaning) bool { return c.Topic == topics[0].name && c.SavedBytes > 0 })
-			return wantEqual("something was compacted", at >= 0, true)
+			return wantEqual("the backlog is compacted", slices.ContainsFunc(d.status().Cleaner, func(c status.Cleaning) bool {
+				return c.Topic == topics[0].name && c.Partition == 0 && c.CleanedTo > enough
+			}), true)
 		})
 		away.proxy.Up()
 		time.Sleep(time.Duration(rng.IntN(700)) * time.Millisecond) // the moment is the fault

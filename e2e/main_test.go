@@ -20,7 +20,7 @@ var (
 	withRace  = flag.Bool("race-binary", false, "build mirrord with the race detector")
 	seed      = flag.Uint64("seed", 1, "seed of the random faults")
 
-	binary string
+	program string
 )
 
 func TestMain(m *testing.M) {
@@ -33,7 +33,7 @@ func run(m *testing.M) int {
 	dir, err := os.MkdirTemp("", "mirrord-e2e-")
 	if err == nil {
 		defer os.RemoveAll(dir)
-		binary, err = daemon.Build(context.Background(), dir, fmt.Sprintf("-race=%t", *withRace))
+		program, err = daemon.Build(context.Background(), dir, fmt.Sprintf("-race=%t", *withRace))
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)

@@ -108,7 +108,7 @@ func invoke(t *testing.T, args ...string) outcome {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
-	cmd := daemon.Command(ctx, binary, args...)
+	cmd := daemon.Command(ctx, program, args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = t.TempDir(), &stdout, &stderr
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		t.Fatal(err)
@@ -232,7 +232,7 @@ var listenLine = regexp.MustCompile(`msg=started .*listen=(\S+)`)
 
 func (s *scene) start() *running {
 	s.t.Helper()
-	p, err := daemon.Start(daemon.Command(context.WithoutCancel(s.t.Context()), binary, "run", "--config", s.config()))
+	p, err := daemon.Start(daemon.Command(context.WithoutCancel(s.t.Context()), program, "run", "--config", s.config()))
 	check(s.t, err)
 	s.t.Cleanup(func() {
 		p.Kill()

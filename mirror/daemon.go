@@ -59,9 +59,7 @@ func Open(cfg *config.Config, log *slog.Logger) (*Daemon, error) {
 		return nil, err
 	}
 	d := &Daemon{cfg: cfg, log: log, spool: disk, workshop: memory.NewWorkshop(cfg.Memory), changed: pause.NewSignal()}
-	host, _ := os.Hostname()
-	owner := fmt.Sprintf("%s-%d-%s", host, os.Getpid(), rand.Text()[:6])
-	flows := flowsOf(cfg)
+	owner, flows := newOwner(), flowsOf(cfg)
 	for _, name := range flows.sources() {
 		source := d.openSource(name, flows)
 		var links []*drain.Link
@@ -81,6 +79,12 @@ func Open(cfg *config.Config, log *slog.Logger) (*Daemon, error) {
 	})
 	d.reportStranded()
 	return d, nil
+}
+
+// newOwner names this process in its claims.
+func newOwner() string {
+	host, _ := os.Hostname()
+	return fmt.Sprintf("%s-%d-%s", host, os.Getpid(), rand.Text()[:6])
 }
 
 func (d *Daemon) compactable() (all []compaction.Candidate) {

@@ -21,6 +21,11 @@ func (d *Daemon) Status() status.Report {
 	report := status.Report{Time: time.Now(), Checks: d.Checks(), Lanes: d.lanes()}
 	report.Spool.Bytes, report.Spool.MaxBytes = d.spool.Usage()
 	report.Spool.Topics, report.Cleaner = topicSizes(d.spool.Logs()), d.cleaner.Status()
+	for _, link := range d.links {
+		if sync, ok := link.Groups(); ok {
+			report.GroupSyncs = append(report.GroupSyncs, sync)
+		}
+	}
 	for _, source := range d.sources {
 		for i := range report.Spool.Topics {
 			if t := &report.Spool.Topics[i]; t.Source == source.Kafka().Name {
@@ -94,7 +99,7 @@ func (d *Daemon) awaitDelivery(ctx context.Context) error {
 }
 
 func stopped(s status.State) bool {
-	return s == status.Blocked || s == status.Halted || s == status.Paused
+	return s == status.Blocked || s == status.Halted || s == status.Paused || s == status.Promoted
 }
 
 func stuck(lanes []status.Lane) error {

@@ -4,34 +4,26 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
 
 	"mirrord/config"
-	"mirrord/internal/kafka"
+	"mirrord/internal/status"
+	"mirrord/mirror/internal/groups"
 	"mirrord/mirror/internal/handover"
 	"mirrord/mirror/internal/state"
 )
 
-// toolMemory bounds the fetches of a command that is not the daemon.
-const toolMemory = 64 << 20
-
-// ErrAmbiguous is wrapped by the error of a question that fits several lanes or
-// clusters.
-var ErrAmbiguous = errors.New("the question is incomplete")
-
-// Query names source offsets. From, To and TargetTopic, the names of the
-// source, the target and the topic there, are needed only to choose among lanes.
+// Query names offsets of one partition. TargetTopic is needed only if the topic
+// is mirrored under several names.
 type Query struct {
-	From, To    string
-	Topic       string
+	Scope
 	TargetTopic string
 	Partition   int32
 	Offsets     []int64
+	// Reverse says that the offsets are the target's.
+	Reverse bool
 }
 
-// Translation is where a source offset leads on a target.
+// Translation is a source offset and the target offset that goes with it.
 type Translation struct {
 	Target       string `json:"target"`
 	Topic        string `json:"topic"`
@@ -46,69 +38,80 @@ type Translation struct {
 
 // Translate answers from the target alone, and writes nothing.
 func Translate(ctx context.Context, cfg *config.Config, q Query) ([]Translation, error) {
-	name, err := chooseTarget(cfg, q.To)
+	t, err := openTarget(ctx, cfg, q.Scope)
 	if err != nil {
 		return nil, err
 	}
-	target := kafka.NewCluster(clusterOptions(cfg, name, toolMemory))
-	defer target.Close()
-	store, err := state.Open(ctx, target)
+	defer t.Close()
+	lanes, err := t.lanes(q.Scope, func(l state.Lane) bool {
+		return l.Partition == q.Partition && (q.TargetTopic == "" || q.TargetTopic == l.TargetTopic)
+	})
+	if err != nil {
+		return nil, err
+	} else if len(lanes) > 1 {
+		return nil, fmt.Errorf("%w: choose with --target-topic, such as %q or %q", ErrAmbiguous, lanes[0].TargetTopic, lanes[1].TargetTopic)
+	}
+	surveyed, err := handover.Survey(ctx, t.Cluster, t.store, lanes)
 	if err != nil {
 		return nil, err
 	}
-	lane, err := chooseLane(store, q)
-	if err != nil {
-		return nil, err
-	}
-	surveyed, err := handover.Survey(ctx, target, store, []state.Lane{lane})
-	if err != nil {
-		return nil, err
-	}
-	all := make([]Translation, len(q.Offsets))
+	s, all := surveyed[lanes[0]], make([]Translation, len(q.Offsets))
 	for i, offset := range q.Offsets {
-		t, err := surveyed[lane].Translate(offset)
+		all[i] = Translation{t.Name, q.Topic, q.Partition, offset, lanes[0].TargetTopic, offset, 0}
+		var found state.Translation
+		if q.Reverse {
+			all[i].SourceOffset, err = s.Reverse(offset)
+		} else {
+			found, err = s.Translate(offset)
+			all[i].TargetOffset, all[i].Shortfall = found.Offset, found.Shortfall
+		}
 		if err != nil {
 			return nil, err
 		}
-		all[i] = Translation{name, q.Topic, q.Partition, offset, lane.TargetTopic, t.Offset, t.Shortfall}
 	}
 	return all, nil
 }
 
-func chooseTarget(cfg *config.Config, wanted string) (string, error) {
-	targets := map[string]bool{}
-	for _, f := range flowsOf(cfg) {
-		targets[f.target] = true
+// TranslateGroup translates a group's saved commits, from the target alone, and
+// writes nothing.
+func TranslateGroup(ctx context.Context, cfg *config.Config, scope Scope, group string) (status.Group, error) {
+	t, err := openTarget(ctx, cfg, scope)
+	if err != nil {
+		return status.Group{}, err
 	}
-	names := slices.Sorted(maps.Keys(targets))
-	if wanted == "" && len(names) == 1 {
-		wanted = names[0]
+	defer t.Close()
+	lanes, saved, err := t.groupLanes(scope, group)
+	if err != nil {
+		return status.Group{}, err
 	}
-	switch {
-	case !targets[wanted]:
-		return "", fmt.Errorf("%w: choose a target with --to: %s", ErrAmbiguous, strings.Join(names, " or "))
-	case len(cfg.Clusters[wanted].Brokers) == 0:
-		return "", fmt.Errorf("%w: name the target's brokers with --target or --config", ErrAmbiguous)
+	surveyed, err := handover.Survey(ctx, t.Cluster, t.store, lanes)
+	if err != nil {
+		return status.Group{}, err
 	}
-	return wanted, nil
+	moved := groups.Mover{Target: t.Cluster, Lanes: surveyed, DryRun: true}.Move(ctx, saved)
+	if len(moved) == 0 {
+		return status.Group{}, fmt.Errorf("group %q has no saved commit on those partitions", group)
+	}
+	return moved[0], nil
 }
 
-func chooseLane(store *state.Store, q Query) (state.Lane, error) {
-	var fitting []state.Lane
-	var choices []string
-	for lane, claim := range store.Lanes() {
-		if lane.Topic == q.Topic && lane.Partition == q.Partition && (q.TargetTopic == "" || q.TargetTopic == lane.TargetTopic) &&
-			(q.From == "" || q.From == claim.Source || q.From == lane.Source) {
-			fitting = append(fitting, lane)
-			choices = append(choices, fmt.Sprintf("--from %q --target-topic %q", lane.Source, lane.TargetTopic))
+// groupLanes gives the lanes in a scope, with the groups saved for their source. A
+// group's name narrows both to it, and to the topics that it reads.
+func (t *target) groupLanes(scope Scope, group string) ([]state.Lane, map[string]state.Group, error) {
+	saved := map[string]map[string]state.Group{}
+	lanes, err := t.lanes(scope, func(l state.Lane) bool {
+		if saved[l.Source] == nil {
+			saved[l.Source] = t.store.Groups(l.Source)
 		}
+		return group == "" || saved[l.Source][group].Commits[l.Topic] != nil
+	})
+	switch {
+	case err == nil && group == "":
+		return lanes, saved[lanes[0].Source], nil
+	case err == nil:
+		return lanes, map[string]state.Group{group: saved[lanes[0].Source][group]}, nil
+	case group != "" && !errors.Is(err, ErrAmbiguous):
+		err = fmt.Errorf("the target has no saved commit of group %q; the mirror's `groups` must match it", group)
 	}
-	slices.Sort(choices)
-	switch len(fitting) {
-	case 0:
-		return state.Lane{}, fmt.Errorf("the target has no record of partition %d of %q; give the topic's name on the source", q.Partition, q.Topic)
-	case 1:
-		return fitting[0], nil
-	}
-	return state.Lane{}, fmt.Errorf("%w: choose a lane with %s", ErrAmbiguous, strings.Join(choices, " or "))
+	return nil, nil, err
 }

@@ -9,6 +9,7 @@ import (
 
 	"mirrord/config"
 	"mirrord/internal/control"
+	"mirrord/mirror"
 )
 
 // addConfigFlags gives a command --config and the short flags.
@@ -53,6 +54,12 @@ func addSelectionFlags(cmd *cobra.Command) {
 	cmd.Flags().String("from", "", "only this source, by `NAME`")
 	cmd.Flags().String("topic", "", "only this topic, by its `NAME` on the source")
 	cmd.Flags().Int32("partition", 0, "only this partition, by `NUMBER`")
+}
+
+func addScopeFlags(cmd *cobra.Command, scope *mirror.Scope) {
+	cmd.Flags().StringVar(&scope.From, "from", "", "the source's `NAME`, if there are several")
+	cmd.Flags().StringVar(&scope.To, "to", "", "the target's `NAME`, if there are several")
+	cmd.Flags().StringVar(&scope.Topic, "topic", "", "only this topic, by its `NAME` on the source")
 }
 
 func selection(cmd *cobra.Command) (s control.Selection) {

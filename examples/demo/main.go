@@ -146,7 +146,7 @@ func (d *demo) compare(ctx context.Context) error {
 			return fmt.Errorf("partition %d differs", partition)
 		}
 	}
-	found, err := mirror.Translate(ctx, d.cfg, mirror.Query{Topic: topic, Offsets: []int64{1234}})
+	found, err := mirror.Translate(ctx, d.cfg, mirror.Query{Scope: mirror.Scope{Topic: topic}, Offsets: []int64{1234}})
 	if err == nil {
 		fmt.Fprintf(d.out, "\nThe copy is equal: %d records, each once and in order.\n", d.written)
 		fmt.Fprintf(d.out, "Asked of the target alone, source offset 1234 of %s-0 is target offset %d.\n", topic, found[0].TargetOffset)

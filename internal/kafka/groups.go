@@ -1,8 +1,10 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/IBM/sarama"
 )
@@ -34,4 +36,48 @@ func (c *Cluster) GroupCommits(ctx context.Context, group string) (Commits, erro
 		return nil, fmt.Errorf("read the commits of group %q on %s: %w", group, c.Name, err)
 	}
 	return commits, nil
+}
+
+// Groups lists the cluster's groups, and says of each whether it has members.
+// It fails unless every broker answers, since each knows only its own.
+func (c *Cluster) Groups(ctx context.Context) (live map[string]bool, err error) {
+	live = map[string]bool{}
+	for broker := range c.Metadata().Brokers {
+		err := c.withBroker(ctx, broker, func(conn *Conn) error {
+			response, err := conn.broker.ListGroups(&sarama.ListGroupsRequest{Version: 4})
+			if err != nil {
+				return err
+			}
+			for name := range response.Groups {
+				state := response.GroupsData[name].GroupState
+				live[name] = !strings.EqualFold(state, "Empty") && !strings.EqualFold(state, "Dead")
+			}
+			return asError(response.Err)
+		})
+		if err != nil {
+			return nil, fmt.Errorf("list the groups on %s: %w", c.Name, err)
+		}
+	}
+	return live, nil
+}
+
+// Commit sets offsets for a group that has no member. It sends no leader epoch,
+// since a consumer would trust one that means nothing on this cluster.
+func (c *Cluster) Commit(ctx context.Context, group string, commits Commits) error {
+	request := &sarama.OffsetCommitRequest{Version: 7, ConsumerGroup: group, ConsumerGroupGeneration: -1}
+	for tp, offset := range commits {
+		request.AddBlockWithLeaderEpoch(tp.Topic, tp.Partition, offset, -1, 0, "")
+	}
+	return c.withCoordinator(ctx, sarama.CoordinatorGroup, group, func(b *sarama.Broker) error {
+		response, err := b.CommitOffset(request)
+		if err != nil {
+			return err
+		}
+		for _, partitions := range response.Errors {
+			for _, code := range partitions {
+				err = cmp.Or(err, asError(code))
+			}
+		}
+		return err
+	})
 }

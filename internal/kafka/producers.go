@@ -148,8 +148,12 @@ func addPartitions(b *sarama.Broker, transactionalID string, p Producer, partiti
 	return nil
 }
 
+// Active is a producer that a leader remembers. OpenFrom is where its open
+// transaction begins, or -1.
+type Active struct{ ID, OpenFrom int64 }
+
 // ActiveProducers lists the producers that a partition's leader remembers.
-func (c *Cluster) ActiveProducers(ctx context.Context, route Route) (ids []int64, err error) {
+func (c *Cluster) ActiveProducers(ctx context.Context, route Route) (all []Active, err error) {
 	err = c.withBroker(ctx, route.Broker, func(conn *Conn) error {
 		response, err := conn.broker.DescribeProducers(&sarama.DescribeProducersRequest{
 			Topics: []sarama.DescribeProducersRequestTopic{{Name: route.Topic, PartitionIndexes: []int32{route.Partition}}},
@@ -160,12 +164,12 @@ func (c *Cluster) ActiveProducers(ctx context.Context, route Route) (ids []int64
 		for _, topic := range response.Topics {
 			for _, partition := range topic.Partitions {
 				for _, producer := range partition.ActiveProducers {
-					ids = append(ids, producer.ProducerID)
+					all = append(all, Active{producer.ProducerID, producer.CurrentTxnStartOffset})
 				}
 				err = cmp.Or(err, asError(partition.ErrorCode))
 			}
 		}
 		return err
 	})
-	return ids, err
+	return all, err
 }

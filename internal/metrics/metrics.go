@@ -33,6 +33,7 @@ var (
 	compactionSaved    = describe("compaction_saved_bytes", "Bytes that compaction has removed from the spool since the start.", "source", "topic")
 	uncleanable        = describe("uncleanable_partitions", "Partitions that the cleaner fails on.", "source", "topic")
 	droppedTombstones  = describe("dropped_tombstones_total", "Tombstones that retention removed before every target had them.", "source", "topic")
+	groupSync          = describe("group_sync_last_success_timestamp_seconds", "When groups were last synced. NaN if they have not been since the start.", "source", "target")
 	spoolUsedBytes     = describe("spool_used_bytes", "Bytes that count against spool.max_bytes.")
 	spoolMaxBytes      = describe("spool_max_bytes", "The value of spool.max_bytes.")
 )
@@ -87,6 +88,13 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	for key := range saved {
 		gauge(compactionSaved, saved[key], key[:]...)
 		gauge(uncleanable, failing[key], key[:]...)
+	}
+	for _, sync := range report.GroupSyncs {
+		at := math.NaN()
+		if sync.LastSuccess != nil {
+			at = float64(sync.LastSuccess.UnixMilli()) / 1000
+		}
+		gauge(groupSync, at, sync.Source, sync.Target)
 	}
 	gauge(spoolUsedBytes, float64(report.Spool.Bytes))
 	gauge(spoolMaxBytes, float64(report.Spool.MaxBytes))

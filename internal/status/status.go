@@ -22,11 +22,13 @@ const (
 	Paused State = "paused"
 	// Fenced lanes belong to another daemon.
 	Fenced State = "fenced"
+	// Promoted lanes have been failed over, and take nothing more.
+	Promoted State = "promoted"
 )
 
 // States lists every state, worst first.
 func States() []State {
-	return []State{Halted, Blocked, Retrying, Waiting, Paused, Fenced, Starting, Running}
+	return []State{Halted, Blocked, Retrying, Waiting, Paused, Promoted, Fenced, Starting, Running}
 }
 
 // Condition is a state with its reason.
@@ -117,9 +119,10 @@ type Check struct {
 
 // Report is the whole status.
 type Report struct {
-	Time    time.Time  `json:"time"`
-	Checks  []Check    `json:"checks"`
-	Spool   Spool      `json:"spool"`
-	Lanes   []Lane     `json:"lanes"`
-	Cleaner []Cleaning `json:"cleaner"`
+	Time       time.Time   `json:"time"`
+	Checks     []Check     `json:"checks"`
+	Spool      Spool       `json:"spool"`
+	Lanes      []Lane      `json:"lanes"`
+	Cleaner    []Cleaning  `json:"cleaner"`
+	GroupSyncs []GroupSync `json:"group_syncs"`
 }

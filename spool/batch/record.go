@@ -1,6 +1,9 @@
 package batch
 
-import "encoding/binary"
+import (
+	"bytes"
+	"encoding/binary"
+)
 
 // Record is a view into decoded bytes, valid until its workspace decodes again.
 type Record struct {
@@ -32,6 +35,11 @@ func (r *Record) Size() int { return len(r.body) }
 func (r *Record) KeyValue() (key, value []byte, err error) {
 	key, value, _, err = r.fields()
 	return key, value, err
+}
+
+// Equal reports whether two records are the same but for their offsets.
+func (r *Record) Equal(other *Record) bool {
+	return r.Timestamp == other.Timestamp && bytes.Equal(r.body, other.body)
 }
 
 // Tombstone reports a record that deletes its key. An empty value does not.

@@ -75,10 +75,6 @@ func openLedger(k *Link) *ledger {
 	return g
 }
 
-func (l *lane) name() string {
-	return fmt.Sprintf("%s/%d/%s", l.source.Topic, l.source.Partition, l.target.Topic)
-}
-
 func (l *lane) cursor() cursor {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -93,7 +89,7 @@ func (l *lane) cursor() cursor {
 func (g *ledger) restore(l *lane) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	c := g.Lanes[l.name()]
+	c := g.Lanes[l.key().Name()]
 	if c.Position != nil {
 		c.Position = new(*c.Position)
 	} else if !g.late && l.mirror.Start != (config.Start{}) {
@@ -148,7 +144,7 @@ func (g *ledger) save(ctx context.Context) {
 	k := g.link
 	cursors := map[string]cursor{}
 	for _, l := range k.allLanes() {
-		cursors[l.name()] = l.cursor()
+		cursors[l.key().Name()] = l.cursor()
 	}
 	g.mu.Lock()
 	maps.Copy(g.Lanes, cursors)

@@ -83,6 +83,7 @@ type Link struct {
 	workers sync.WaitGroup
 
 	mu      sync.Mutex
+	groups  status.GroupSync
 	lanes   []*lane
 	writers map[kafka.TopicPartition]*lane // by target partition
 	senders map[int32][]*sender
@@ -166,6 +167,7 @@ func (k *Link) Run(ctx context.Context) {
 	k.abort = abort
 	k.workers.Go(func() { k.ledger.keep(ctx) })
 	k.workers.Go(func() { k.watch(ctx) })
+	k.workers.Go(func() { k.syncGroups(ctx) })
 	k.dispatch(ctx)
 	timer := time.AfterFunc(stopGrace, cancel)
 	defer timer.Stop()
@@ -180,6 +182,7 @@ func (k *Link) closeClaims(ctx context.Context) {
 	if s == nil {
 		return
 	}
+	k.report(s.store)
 	for _, l := range k.allLanes() {
 		if l.writer != nil && l.writer.Store == s.store {
 			l.retire(nil)

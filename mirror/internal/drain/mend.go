@@ -121,7 +121,7 @@ func (l *lane) repair(ctx context.Context) error {
 		l.writer = nil
 	}
 	for _, step := range []func(context.Context, *state.Store) error{
-		l.heedReseed, l.standBy, l.findTarget, l.reconcile, l.take, l.obey, l.checkHold, l.bind, l.bridge,
+		l.heedReseed, l.standBy, l.respectPromotion, l.findTarget, l.reconcile, l.take, l.obey, l.checkHold, l.bind, l.bridge,
 	} {
 		if err := step(ctx, s.store); err != nil {
 			return err
@@ -302,6 +302,10 @@ func (l *lane) checkHold(ctx context.Context, store *state.Store) error {
 	}
 	if err := store.Flush(ctx); err != nil {
 		return err
+	}
+	if w.Hold == state.Promoted {
+		l.retire(nil)
+		return errPromoted
 	}
 	if w.Hold == state.Paused {
 		return errPaused

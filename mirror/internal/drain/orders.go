@@ -61,7 +61,9 @@ func (k *Link) Command(ctx context.Context, c control.LaneCommand) (outcomes []c
 // applies reports whether a command would change a lane, which makes each safe to repeat.
 func applies(c control.LaneCommand, s status.Lane) bool {
 	if c.Action == control.Pause {
-		return s.State != status.Paused && s.State != status.Halted && s.State != status.Fenced
+		return s.State != status.Paused && s.State != status.Halted && s.State != status.Fenced && s.State != status.Promoted
+	} else if s.State == status.Promoted && c.Topic == "" {
+		return false // too grave to come of a command for all lanes
 	}
 	return s.Awaits == string(c.Action)
 }

@@ -30,6 +30,7 @@ func (k *Link) watch(ctx context.Context) {
 			k.sumUp(ctx)
 			if s := k.session.Load(); s != nil {
 				s.store.Beat(k.Owner)
+				k.report(s.store)
 				_ = s.store.Flush(ctx) // inspect reports it
 			}
 		}

@@ -30,6 +30,9 @@ func (t *Taker) succeed(ctx context.Context, h *state.History, r *Request) error
 		w.Foreign = true
 		incidents = []state.Incident{{Kind: state.ForeignWriter, From: w.From, To: w.From}}
 	}
+	if r.Promote {
+		w.Hold, w.Closed = state.Promoted, true
+	}
 	base := r.Span.End
 	if r.fenced {
 		base++ // the marker

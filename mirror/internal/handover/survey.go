@@ -12,8 +12,10 @@ import (
 	"mirrord/mirror/internal/state"
 )
 
-// ErrNotStarted reports a lane on which no claim has started.
-var ErrNotStarted = errors.New("the lane has not started")
+var errNotStarted = errors.New("the lane has not started")
+
+// ErrExpired is wrapped by the error for a record that the target has removed.
+var ErrExpired = errors.New("the target no longer holds the record")
 
 // Surveyed is a lane's offset map, brought up to the target's end.
 type Surveyed struct {
@@ -28,6 +30,16 @@ type Surveyed struct {
 // Survey reconciles lanes without claiming them or writing anything, so it is
 // safe beside their writer. The store must have been read before the call.
 func Survey(ctx context.Context, cluster *kafka.Cluster, store *state.Store, lanes []state.Lane) (map[state.Lane]*Surveyed, error) {
+	return survey(ctx, cluster, store, lanes, true)
+}
+
+// Stored is Survey without reading the target's batches. Its maps end where their
+// writers last stored their progress.
+func Stored(ctx context.Context, cluster *kafka.Cluster, store *state.Store, lanes []state.Lane) (map[state.Lane]*Surveyed, error) {
+	return survey(ctx, cluster, store, lanes, false)
+}
+
+func survey(ctx context.Context, cluster *kafka.Cluster, store *state.Store, lanes []state.Lane, read bool) (map[state.Lane]*Surveyed, error) {
 	partitions, earlier := make([]kafka.TopicPartition, len(lanes)), make([]state.Claim, len(lanes))
 	for i, lane := range lanes {
 		partitions[i] = lane.Target()
@@ -45,17 +57,17 @@ func Survey(ctx context.Context, cluster *kafka.Cluster, store *state.Store, lan
 		s := &Surveyed{History: store.History(lane), Span: spans[lane.Target()]}
 		all[lane] = s
 		group.Go(func() error {
-			s.Err = s.examine(ctx, cluster, earlier[i])
+			s.Err = s.examine(ctx, cluster, earlier[i], read)
 			return nil
 		})
 	}
 	return all, group.Wait()
 }
 
-func (s *Surveyed) examine(ctx context.Context, cluster *kafka.Cluster, earlier state.Claim) error {
+func (s *Surveyed) examine(ctx context.Context, cluster *kafka.Cluster, earlier state.Claim, read bool) error {
 	current := s.History.Current()
 	if current == nil {
-		return ErrNotStarted
+		return errNotStarted
 	}
 	route, err := cluster.Metadata().Route(s.History.Lane.Target())
 	if err = cmp.Or(err, s.Span.Err); err != nil {
@@ -67,7 +79,11 @@ func (s *Surveyed) examine(ctx context.Context, cluster *kafka.Cluster, earlier 
 	if s.Span.End >= earlier.Checked || current.ID != earlier.ID {
 		s.Span.End = max(s.Span.End, current.Checked) // its writer has moved on since we asked
 	}
-	found, err := Examination{Cluster: cluster, Route: route, History: s.History, Span: s.Span, Sent: Unlimited}.Run(ctx)
+	span := s.Span
+	if !read || current.Hold == state.Promoted {
+		span.End = min(span.End, current.Checked)
+	}
+	found, err := Examination{Cluster: cluster, Route: route, History: s.History, Span: span, Sent: Unlimited}.Run(ctx)
 	if err != nil {
 		return err
 	}
@@ -94,8 +110,22 @@ func (s *Surveyed) Translate(offset int64) (state.Translation, error) {
 	case !mapped:
 		return t, fmt.Errorf("offset %d is older than the offset map, which begins at %d", offset, s.Map[0].From)
 	case t.Offset < s.Span.Start && t.Offset < s.Map.End():
-		return t, fmt.Errorf("the target no longer holds the record for offset %d; its own first offset is %d", offset, s.Span.Start)
+		return t, fmt.Errorf("%w for offset %d; its own first offset is %d", ErrExpired, offset, s.Span.Start)
 	}
 	t.Offset = max(t.Offset, s.Span.Start)
 	return t, nil
+}
+
+// Reverse is Map.Reverse, with an error for every answer that would be a guess.
+func (s *Surveyed) Reverse(offset int64) (int64, error) {
+	if err := cmp.Or(s.Err, s.Unsure); err != nil {
+		return 0, err
+	} else if offset < s.Span.Start {
+		return 0, fmt.Errorf("%w at its offset %d", ErrExpired, offset)
+	}
+	source, current := s.Map.Reverse(offset)
+	if !current {
+		return 0, fmt.Errorf("target offset %d is from before the source was truncated or created again", offset)
+	}
+	return source, nil
 }

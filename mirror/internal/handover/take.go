@@ -62,6 +62,8 @@ type Request struct {
 	Filled bool
 	// Reseed starts at Origin whatever the history says.
 	Reseed bool
+	// Promote makes the claim a closed one that keeps every daemon out.
+	Promote bool
 
 	Writer    *state.Writer
 	Incidents []state.Incident
@@ -131,6 +133,8 @@ func (t *Taker) screen(ctx context.Context, store *state.Store, requests []*Requ
 			return ErrTargetRecreated
 		case known:
 			return nil
+		case r.Promote:
+			return errNotStarted
 		case shared && !other.TargetID.Differs(r.route.TopicID):
 			return ErrOtherSource
 		case r.Span.End == 0:
@@ -149,7 +153,11 @@ func (t *Taker) checkUntouched(ctx context.Context, store *state.Store, r *Reque
 	if _, claimed := store.Newest(r.Lane); claimed {
 		return nil // only a marker can be ours
 	}
-	ids, _ := t.Cluster.ActiveProducers(ctx, r.route) // a hint; the batches are read in any case
+	var ids []int64
+	active, _ := t.Cluster.ActiveProducers(ctx, r.route) // a hint; the batches are read in any case
+	for _, producer := range active {
+		ids = append(ids, producer.ID)
+	}
 	for _, offset := range []int64{r.Span.Start, r.Span.End - 1} {
 		err := t.Cluster.Scan(ctx, r.route, max(offset, r.Span.Start), min(offset+1, r.Span.End), func(b batch.Batch) error {
 			ids = append(ids, b.ProducerID())

@@ -8,11 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/IBM/sarama"
 
 	"mirrord/internal/kafka"
+	"mirrord/internal/memory"
 	"mirrord/spool"
 	"mirrord/spool/batch"
 )
@@ -64,17 +64,7 @@ func (p *Partition) Refetch(ctx context.Context, log *spool.Log, from, to int64)
 	if err != nil {
 		return Refetched{}, err
 	}
-	var result Refetched
-	opt := kafka.FetchOptions{Committed: true, MaxBytes: refetchBytes}
-	err = p.source.cluster.FetchOne(ctx, opt, kafka.Want{Route: route, Offset: from, LastEpoch: -1}, func(got *kafka.Fetched) error {
-		got.Batches = below(got.Batches, min(to, shared))
-		kept, err := (&sifter{source: p.source}).sift(got, from)
-		result = Refetched{Batches: slices.Clone(kept.batches), Next: kept.next, Epoch: kept.epoch}
-		if result.Next == from {
-			return cmp.Or(err, fmt.Errorf("the source returned nothing at offset %d", from))
-		}
-		return nil
-	})
+	result, err := ReadCommitted(ctx, p.source.cluster, p.source.Workshop, route, from, min(to, shared), nil)
 	if kafka.Is(err, sarama.ErrOffsetOutOfRange) {
 		if span := p.source.cluster.Span(ctx, p.TopicPartition); span.Err == nil && span.Start > from {
 			return Refetched{Next: min(to, span.Start), Lost: true}, nil
@@ -83,6 +73,20 @@ func (p *Partition) Refetch(ctx context.Context, log *spool.Log, from, to int64)
 	if err != nil {
 		p.source.changed.Raise()
 	}
+	return result, err
+}
+
+// ReadCommitted fetches the first committed batches of [from, to) into buf.
+func ReadCommitted(ctx context.Context, cluster *kafka.Cluster, workshop *memory.Workshop, route kafka.Route, from, to int64, buf []byte) (result Refetched, err error) {
+	opt := kafka.FetchOptions{Committed: true, MaxBytes: refetchBytes}
+	err = cluster.FetchOne(ctx, opt, kafka.Want{Route: route, Offset: from, LastEpoch: -1}, func(got *kafka.Fetched) error {
+		got.Batches = below(got.Batches, to)
+		kept, err := (&sifter{workshop: workshop}).sift(got, from)
+		if result = (Refetched{Batches: append(buf, kept.batches...), Next: kept.next, Epoch: kept.epoch}); result.Next == from {
+			return cmp.Or(err, fmt.Errorf("nothing can be read at offset %d; a transaction may be open there", from))
+		}
+		return nil
+	})
 	return result, err
 }
 

@@ -76,7 +76,7 @@ func (s *Source) assign(ctx context.Context, wg *sync.WaitGroup) {
 		led[route.Broker]++
 		shares[at] = append(shares[at], p)
 		if s.fetchers[at] == nil {
-			f := &fetcher{source: s, broker: at.broker, woken: pause.NewSignal(), busy: map[*Partition]uint64{}, sifter: sifter{source: s}}
+			f := &fetcher{source: s, broker: at.broker, woken: pause.NewSignal(), busy: map[*Partition]uint64{}, sifter: sifter{workshop: s.Workshop}}
 			f.assigned.Store(new([]*Partition))
 			s.fetchers[at] = f
 			wg.Go(func() { f.run(ctx) })

@@ -153,3 +153,16 @@ func (m Map) Translate(offset int64) (Translation, bool) {
 	}
 	return Translation{m.End(), shortfall}, true
 }
+
+// Reverse gives the source offset of the first delivered record at or after a
+// target offset, or else the first that was not delivered. It reports false for an
+// offset from before the source's offsets last began anew.
+func (m Map) Reverse(offset int64) (int64, bool) {
+	last := m[len(m)-1]
+	for _, s := range m {
+		if seq := s.below(offset); seq < s.Count {
+			return s.Source(seq), s.Position.Lineage == last.Position.Lineage
+		}
+	}
+	return last.Next, true
+}

@@ -31,8 +31,16 @@ func (l Lane) Target() kafka.TopicPartition {
 	return kafka.TopicPartition{Topic: l.TargetTopic, Partition: l.Partition}
 }
 
+// From is the partition that the lane reads.
+func (l Lane) From() kafka.TopicPartition {
+	return kafka.TopicPartition{Topic: l.Topic, Partition: l.Partition}
+}
+
+// Name tells the lane from the others of its source.
+func (l Lane) Name() string { return fmt.Sprintf("%s/%d/%s", l.Topic, l.Partition, l.TargetTopic) }
+
 func (l Lane) key(kind string) string {
-	return fmt.Sprintf("%s/%s/%s/%s/%d/%s", formatVersion, kind, url.PathEscape(l.Source), l.Topic, l.Partition, l.TargetTopic)
+	return fmt.Sprintf("%s/%s", plainKey(kind, l.Source), l.Name())
 }
 
 // ClaimID orders the claims on a lane. Era rises when the producer id changes,
@@ -69,8 +77,9 @@ type Hold string
 
 // The holds.
 const (
-	Paused Hold = "paused" // by an operator
-	Halted Hold = "halted" // by on_loss
+	Paused   Hold = "paused"   // by an operator
+	Halted   Hold = "halted"   // by on_loss
+	Promoted Hold = "promoted" // by a failover
 )
 
 // Standing is what a claim inherits from the one before.
@@ -156,6 +165,8 @@ const (
 	kindIncident = "incident"
 	kindOwner    = "owner"
 	kindProducer = "producer"
+	kindGroup    = "group"
+	kindReport   = "report"
 )
 
 func claimKey(kind string, lane Lane, id ClaimID) string { return lane.key(kind) + "/" + id.String() }

@@ -23,6 +23,8 @@ type view struct {
 	lanes     map[Lane]*laneRecords
 	owners    map[string]owner
 	producers map[int64]bool
+	groups    map[groupKey]Group
+	reports   map[string]Report
 }
 
 type laneRecords struct {
@@ -49,6 +51,7 @@ func (e *Epoch) tables() map[string]*Table {
 
 func (v *view) init() {
 	v.lanes, v.owners, v.producers = map[Lane]*laneRecords{}, map[string]owner{}, map[int64]bool{}
+	v.groups, v.reports = map[groupKey]Group{}, map[string]Report{}
 }
 
 // apply takes in one record. A nil value deletes. It needs v.mu.
@@ -72,6 +75,11 @@ func (v *view) apply(key string, value []byte) error {
 		id, err := strconv.ParseInt(name, 10, 64)
 		v.producers[id] = err == nil
 		return err
+	case kindGroup:
+		return v.applyGroup(name, parts[3:], value)
+	case kindReport:
+		var report Report
+		return store(v.reports, name, value, &report, func() error { return json.Unmarshal(value, &report) })
 	case kindClaim, kindPlan, kindAnchors, kindLate, kindIncident:
 		return v.applyToLane(kind, name, parts[3:], value)
 	}
@@ -217,6 +225,13 @@ func (v *view) Silence(name string) time.Duration {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	return time.Since(v.owners[name].seen)
+}
+
+// Age is how long ago an owner last gave a sign of life, going by its own clock.
+func (v *view) Age(name string) time.Duration {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return time.Since(v.owners[name].wrote)
 }
 
 // Mirrored reports whether a producer id on this cluster belongs to a mirror.

@@ -1,0 +1,64 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"mirrord/config"
+	"mirrord/internal/status"
+	"mirrord/mirror"
+)
+
+func newVerify() *cobra.Command {
+	var opt mirror.VerifyOptions
+	cmd := newTool("verify", "Compare what was delivered with the source, record by record", func(cmd *cobra.Command, cfg *config.Config) (err error) {
+		for flag, bound := range map[string]*time.Time{"since": &opt.Since, "until": &opt.Until} {
+			if text, _ := cmd.Flags().GetString(flag); text != "" {
+				if *bound, err = parseTime("--"+flag, text); err != nil {
+					return err
+				}
+			}
+		}
+		if !opt.Until.IsZero() && !opt.Since.Before(opt.Until) {
+			return errors.New("--since must be before --until")
+		}
+		var done func()
+		opt.Progress, done = showProgress(cmd, "lanes")
+		all, err := mirror.Verify(cmd.Context(), cfg, opt)
+		if done(); err != nil {
+			return cannotTell(err)
+		}
+		switch err := output(cmd, all, func(w io.Writer) { printComparisons(w, all) }); {
+		case err != nil:
+			return err
+		case slices.ContainsFunc(all, func(c status.Comparison) bool { return c.Different > 0 }):
+			return exitWith(exitNo, errors.New("the target differs from the source"))
+		case slices.ContainsFunc(all, func(c status.Comparison) bool { return c.Error != "" }):
+			return cannotTell(errors.New("some lanes could not be compared to their end"))
+		}
+		return nil
+	})
+	addScopeFlags(cmd, &opt.Scope)
+	cmd.Flags().String("since", "", "start at the first source record of this `TIME` or later")
+	cmd.Flags().String("until", "", "stop before the first source record of this `TIME` or later")
+	return cmd
+}
+
+func printComparisons(w io.Writer, all []status.Comparison) {
+	fmt.Fprintln(w, "TOPIC\tPARTITION\tTARGET TOPIC\tEQUAL\tEXCUSED\tDIFFERENT")
+	for _, c := range all {
+		fmt.Fprintf(w, "%s\t%d\t%s\t%d\t%d\t%d\n", printable(c.Topic), c.Partition, c.TargetTopic, c.Equal, c.Excused, c.Different)
+	}
+	for _, c := range all {
+		for _, line := range append(c.First, c.Error) {
+			if line != "" {
+				fmt.Fprintln(w, printable(fmt.Sprintf("%s-%d: %s", c.Topic, c.Partition, line)))
+			}
+		}
+	}
+}

@@ -1,0 +1,159 @@
+package mirror
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"mirrord/config"
+	"mirrord/internal/kafka"
+	"mirrord/internal/pause"
+	"mirrord/internal/status"
+	"mirrord/mirror/internal/groups"
+	"mirrord/mirror/internal/handover"
+	"mirrord/mirror/internal/state"
+)
+
+const (
+	// A daemon reports at least every 5 s, so one that is silent for this long is
+	// taken for dead. Being wrong about that costs only the wait: the fence holds.
+	reportSilence = 7 * time.Second
+	// clockSlack is how far the daemon's clock may be behind ours.
+	clockSlack = 20 * time.Second
+	// promoteTries is how often a lane is taken while a starting daemon competes for it.
+	promoteTries = 3
+)
+
+// FailoverOptions says what to fail over, and how.
+type FailoverOptions struct {
+	Scope
+	// Group narrows it to one group, and to the topics that it reads.
+	Group string
+	// Wait is how long a living daemon may take to drain its spool, or 0.
+	Wait     time.Duration
+	DryRun   bool
+	Progress func(done, total int)
+}
+
+// Failover promotes target topics and moves groups to them, from the target alone.
+// Run again, it does only what is left.
+func Failover(ctx context.Context, cfg *config.Config, opt FailoverOptions) (out status.Failover, err error) {
+	t, err := openTarget(ctx, cfg, opt.Scope)
+	if err != nil {
+		return out, err
+	}
+	defer t.Close()
+	lanes, _, err := t.groupLanes(opt.Scope, opt.Group)
+	if err != nil {
+		return out, err
+	}
+	failures, survey := map[state.Lane]error{}, handover.Survey
+	if !opt.DryRun {
+		if err := t.letDrain(ctx, t.unpromoted(lanes), opt); err != nil {
+			return out, err
+		}
+		failures, survey = t.promote(ctx, lanes), handover.Stored
+	}
+	surveyed, err := survey(ctx, t.Cluster, t.store, lanes)
+	if err != nil {
+		return out, err
+	}
+	report := t.store.Report(lanes[0].Source)
+	for _, lane := range lanes {
+		s := surveyed[lane]
+		s.Err = cmp.Or(failures[lane], s.Err)
+		out.Partitions = append(out.Partitions, boundary(lane, s, report))
+	}
+	_, saved, err := t.groupLanes(opt.Scope, opt.Group) // the daemon may have saved newer commits
+	out.Groups = groups.Mover{Target: t.Cluster, Lanes: surveyed, DryRun: opt.DryRun, Renew: true}.Move(ctx, saved)
+	return out, err
+}
+
+func (t *target) unpromoted(lanes []state.Lane) []state.Lane {
+	return slices.DeleteFunc(slices.Clone(lanes), func(lane state.Lane) bool {
+		claim, _ := t.store.Current(lane)
+		return claim.Hold == state.Promoted
+	})
+}
+
+// letDrain waits, if a daemon lives, until it has delivered what it had spooled.
+func (t *target) letDrain(ctx context.Context, lanes []state.Lane, opt FailoverOptions) error {
+	open := slices.ContainsFunc(lanes, func(lane state.Lane) bool {
+		claim, _ := t.store.Newest(lane)
+		return !claim.Closed && t.store.Age(claim.Owner) < reportSilence+clockSlack
+	})
+	if opt.Wait == 0 || !open {
+		return nil
+	}
+	deadline, source := time.Now().Add(opt.Wait), lanes[0].Source
+	stale, heard := t.store.Report(source), time.Now()
+	report := stale
+	for ; report.Written.Equal(stale.Written); report = t.store.Report(source) {
+		if pause.For(ctx, pollEvery); time.Since(heard) > reportSilence {
+			return nil
+		} else if err := t.store.CatchUp(ctx); err != nil {
+			return err
+		}
+	}
+	behind, err := t.awaitPositions(ctx, lanes, deadline, opt.Progress, func(lane state.Lane, p state.Position) bool {
+		return p.Next >= report.Behind[lane.Name()].Spooled || t.store.Silence(report.Owner) > reportSilence
+	})
+	if err == nil && len(behind) > 0 {
+		err = fmt.Errorf("%w: the daemon has not drained %d lanes, such as %s; nothing was changed, so mend them, raise --timeout or use --no-wait",
+			ErrBehind, len(behind), behind[0].From())
+	}
+	return err
+}
+
+// promote takes the lanes, behind a fence, with claims that keep every daemon out.
+func (t *target) promote(ctx context.Context, lanes []state.Lane) map[state.Lane]error {
+	newest, _ := t.store.Newest(lanes[0])
+	taker := &handover.Taker{Cluster: t.Cluster, SourceID: lanes[0].Source, SourceName: newest.Source, Owner: "failover-" + newOwner(), Unfenced: func(error) {}}
+	failures := map[state.Lane]error{}
+	for try := 0; try < promoteTries && len(t.unpromoted(lanes)) > 0; try++ {
+		var requests []*handover.Request
+		var partitions []kafka.TopicPartition
+		for _, lane := range t.unpromoted(lanes) {
+			partitions = append(partitions, lane.Target())
+		}
+		_, _ = t.Refresh(ctx) // what is out of reach fails lane by lane
+		spans := t.Spans(ctx, partitions)
+		for _, lane := range t.unpromoted(lanes) {
+			if failures[lane] = spans[lane.Target()].Err; failures[lane] == nil {
+				requests = append(requests, &handover.Request{Lane: lane, Span: spans[lane.Target()], Promote: true})
+			}
+		}
+		taker.Take(ctx, t.store, requests)
+		err := t.store.Sync(ctx)
+		for _, r := range requests {
+			failures[r.Lane] = cmp.Or(r.Err, err)
+		}
+	}
+	return failures
+}
+
+func boundary(lane state.Lane, s *handover.Surveyed, report state.Report) status.Boundary {
+	b := status.Boundary{Topic: lane.Topic, Partition: lane.Partition, TargetTopic: lane.TargetTopic, Missing: []status.Range{}}
+	if err := cmp.Or(s.Err, s.Unsure); err != nil {
+		b.Error = err.Error()
+		return b
+	}
+	last := s.Map[len(s.Map)-1]
+	if b.SourceOffset, b.TargetOffset = last.Next, s.Span.End; last.Hold == state.Promoted {
+		b.TargetOffset = last.Base
+	}
+	for _, incident := range s.History.Incidents {
+		if incident.Lost > 0 {
+			b.Missing = append(b.Missing, status.Range{From: incident.From, To: incident.To, Reason: string(incident.Kind)})
+		}
+	}
+	if end := report.Behind[lane.Name()].End; end > last.Next {
+		b.Missing = append(b.Missing, status.Range{From: last.Next, To: end, Reason: "not_delivered"})
+	}
+	if !report.Seen.IsZero() {
+		b.KnownUntil = &report.Seen
+	}
+	return b
+}

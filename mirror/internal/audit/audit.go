@@ -1,0 +1,224 @@
+// Package audit compares a lane's source and target, record by record, along
+// its offset map. It only reads.
+package audit
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"maps"
+	"slices"
+
+	"mirrord/internal/kafka"
+	"mirrord/internal/memory"
+	"mirrord/internal/status"
+	"mirrord/mirror/internal/handover"
+	"mirrord/mirror/internal/state"
+	"mirrord/spool/batch"
+)
+
+const (
+	namedDifferences = 5
+	// maxAwaited bounds the keys that await a later record to excuse them.
+	maxAwaited = 4 << 20
+)
+
+// Side is one cluster's part in a comparison.
+type Side struct {
+	Cluster   *kafka.Cluster
+	Span      kafka.Span
+	Compacted bool
+}
+
+// Lane is one comparison.
+type Lane struct {
+	Source, Target Side
+	Surveyed       *handover.Surveyed
+	Workshop       *memory.Workshop
+	// From and To narrow it to some source offsets.
+	From, To int64
+	// SpoolCompacts says that superseded records need not have been sent.
+	SpoolCompacts bool
+}
+
+type audit struct {
+	Lane
+	status.Comparison
+	source, target *stream
+	losses         []state.Incident
+	seed           maphash.Seed
+	awaited        map[uint64]int64 // the offsets of absent records, by key
+}
+
+// Compare covers the source's current lineage, as far as it was delivered.
+func (l Lane) Compare(ctx context.Context) status.Comparison {
+	key := l.Surveyed.History.Lane
+	a := &audit{Lane: l, seed: maphash.MakeSeed(), awaited: map[uint64]int64{}}
+	a.Topic, a.Partition, a.TargetTopic = key.Topic, key.Partition, key.TargetTopic
+	if err := cmp.Or(l.Surveyed.Err, l.Source.Span.Err); err != nil {
+		a.Error = err.Error()
+	} else if err = cmp.Or(a.run(ctx, key), l.Surveyed.Unsure); err != nil {
+		a.Error = err.Error()
+	}
+	return a.Comparison
+}
+
+func (a *audit) open(side Side, tp kafka.TopicPartition, from, to int64) *stream {
+	s := &stream{cluster: side.Cluster, workshop: a.Workshop, from: max(from, side.Span.Start), to: to, space: batch.NewWorkspace(a.Workshop.Limit())}
+	s.route, s.err = side.Cluster.Metadata().Route(tp)
+	return s
+}
+
+func (a *audit) run(ctx context.Context, key state.Lane) error {
+	m := a.Surveyed.Map
+	if len(m) == 0 {
+		return nil
+	}
+	last := m[len(m)-1]
+	m = slices.DeleteFunc(slices.Clone(m), func(s state.Stretch) bool { return s.Position.Lineage != last.Position.Lineage })
+	a.losses = slices.DeleteFunc(slices.Clone(a.Surveyed.History.Incidents), func(i state.Incident) bool { return i.Lost == 0 || i.Lineage != last.Position.Lineage })
+	from, to := max(a.From, m[0].From, a.Source.Span.Start), min(a.To, last.Next)
+	first, _ := m.Translate(from)
+	end := a.Target.Span.End
+	if a.To < last.Next {
+		beyond, _ := m.Translate(to)
+		end = beyond.Offset
+	} else if last.Hold == state.Promoted {
+		end = last.Base // what follows is the target's own
+	}
+	a.source = a.open(a.Source, kafka.TopicPartition{Topic: key.Topic, Partition: key.Partition}, from, a.Source.Span.End)
+	if a.source.route.TopicID.Differs(last.Position.TopicID) {
+		return errors.New("the source topic was created again, and the lane has not reached the new one")
+	}
+	a.target = a.open(a.Target, key.Target(), first.Offset, end)
+	a.source.next(ctx)
+	a.target.next(ctx)
+	for _, s := range m {
+		a.walk(ctx, s, from, to)
+	}
+	a.passSource(ctx, to)
+	a.passTarget(ctx, exhausted)
+	// A later record, delivered or not, may yet excuse an absent one.
+	for ; len(a.awaited) > 0 && a.source.Offset != exhausted; a.source.next(ctx) {
+		a.supersede()
+	}
+	if err := cmp.Or(a.source.err, a.target.err); err != nil {
+		return err
+	}
+	for _, offset := range slices.Sorted(maps.Values(a.awaited)) {
+		a.differ(fmt.Sprintf("source offset %d is missing, and no later record has its key", offset))
+	}
+	return nil
+}
+
+func (a *audit) failed() bool { return a.source.err != nil || a.target.err != nil }
+
+// walk compares a stretch's records with source offsets in [from, to).
+func (a *audit) walk(ctx context.Context, s state.Stretch, from, to int64) {
+	for seq, end := s.Plan.Search(from), min(s.Count, s.Plan.Search(to)); seq < end && !a.failed(); {
+		source, sourceRun := s.Plan.Run(seq)
+		target, targetRun := s.TargetRun(seq)
+		n := min(sourceRun, targetRun, end-seq)
+		for i := int64(0); i < n && !a.failed(); i++ {
+			a.passSource(ctx, source+i)
+			a.passTarget(ctx, target+i)
+			a.pair(ctx, source+i, target+i)
+		}
+		seq += n
+	}
+}
+
+// passSource accounts for source records below an offset, which the map leaves out.
+func (a *audit) passSource(ctx context.Context, below int64) {
+	for ; a.source.Offset < below && !a.failed(); a.source.next(ctx) {
+		offset := a.source.Offset
+		a.supersede()
+		if slices.ContainsFunc(a.losses, func(i state.Incident) bool { return i.From <= offset && offset < i.To }) {
+			a.Excused++
+		} else {
+			a.absent(a.SpoolCompacts)
+		}
+	}
+}
+
+func (a *audit) passTarget(ctx context.Context, below int64) {
+	for ; a.target.Offset < below && !a.failed(); a.target.next(ctx) {
+		a.differ(fmt.Sprintf("target offset %d is extra: the mirror did not put it there", a.target.Offset))
+	}
+}
+
+// pair compares the two records that the map says are one.
+func (a *audit) pair(ctx context.Context, source, target int64) {
+	onSource, onTarget := a.source.Offset == source, a.target.Offset == target
+	if onSource {
+		a.supersede()
+	}
+	switch {
+	case a.failed():
+	case onSource && onTarget && a.source.Equal(&a.target.Record):
+		a.Equal++
+	case onSource && onTarget:
+		a.differ(fmt.Sprintf("source offset %d and target offset %d differ in %s", source, target, difference(&a.source.Record, &a.target.Record)))
+	case onSource && target >= a.Target.Span.Start && (!a.Target.Compacted || !a.source.Tombstone()):
+		a.absent(a.Target.Compacted)
+	case onSource || a.Source.Compacted:
+		a.Excused++
+	default:
+		a.differ(fmt.Sprintf("target offset %d is mapped from source offset %d, where the source has no record", target, source))
+	}
+	if onSource {
+		a.source.next(ctx)
+	}
+	if onTarget {
+		a.target.next(ctx)
+	}
+}
+
+// absent notes that the current source record is not on the target.
+func (a *audit) absent(compacted bool) {
+	key, _, _ := a.source.KeyValue()
+	switch {
+	case !compacted || key == nil:
+		a.differ(fmt.Sprintf("source offset %d is missing", a.source.Offset))
+	case len(a.awaited) >= maxAwaited:
+		a.source.err = fmt.Errorf("over %d keys were compacted away; narrow the time range", maxAwaited)
+	default:
+		a.awaited[maphash.Bytes(a.seed, key)] = a.source.Offset
+	}
+}
+
+// supersede excuses an earlier absent record with the current one's key.
+func (a *audit) supersede() {
+	if len(a.awaited) == 0 {
+		return
+	}
+	if key, _, _ := a.source.KeyValue(); key != nil {
+		before := len(a.awaited)
+		delete(a.awaited, maphash.Bytes(a.seed, key))
+		a.Excused += int64(before - len(a.awaited))
+	}
+}
+
+func (a *audit) differ(what string) {
+	if a.Different++; len(a.First) < namedDifferences {
+		a.First = append(a.First, what)
+	}
+}
+
+func difference(a, b *batch.Record) string {
+	aKey, aValue, _ := a.KeyValue()
+	bKey, bValue, _ := b.KeyValue()
+	same := func(x, y []byte) bool { return bytes.Equal(x, y) && (x == nil) == (y == nil) }
+	switch {
+	case !same(aKey, bKey):
+		return "the key"
+	case !same(aValue, bValue):
+		return "the value"
+	case a.Timestamp != b.Timestamp:
+		return "the timestamp"
+	}
+	return "the headers"
+}

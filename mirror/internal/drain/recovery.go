@@ -1,0 +1,128 @@
+package drain
+
+// What a link keeps on the target for a failover: groups, and how far behind it is.
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"time"
+
+	"mirrord/config"
+	"mirrord/internal/control"
+	"mirrord/internal/pause"
+	"mirrord/internal/status"
+	"mirrord/mirror/internal/groups"
+	"mirrord/mirror/internal/ingest"
+	"mirrord/mirror/internal/state"
+)
+
+var errPromoted = &obstacle{
+	state: status.Promoted, awaits: control.Resume, cause: errors.New("a failover has promoted the target topic"),
+	remedy: "to abandon the failover and mirror into the topic again, run `mirrord lane resume --topic`",
+}
+
+// respectPromotion keeps a promoted lane unclaimed, unless an operator lifts that.
+func (l *lane) respectPromotion(_ context.Context, store *state.Store) error {
+	l.mu.Lock()
+	lifting := slices.ContainsFunc(l.orders, func(o *order) bool { return o.Action == control.Resume })
+	l.mu.Unlock()
+	if l.writer != nil || lifting || !store.Promoted(l.key()) {
+		return nil
+	}
+	if current, ok := store.Current(l.key()); ok {
+		l.publish(&current)
+	}
+	return errPromoted
+}
+
+// report tells a failover what is still to come. Only a daemon that owns lanes does.
+func (k *Link) report(store *state.Store) {
+	sourceID := k.Source.Kafka().ID()
+	last := store.Report(sourceID)
+	report, owner := state.Report{Owner: k.Owner, Written: time.Now().UTC(), Seen: last.Seen, Behind: map[string]state.Backlog{}}, false
+	var seen time.Time
+	for _, l := range k.allLanes() {
+		newest, _ := store.Newest(l.key())
+		owner = owner || newest.Owner == k.Owner
+		name, source, latest, next := l.key().Name(), l.source.View(), l.source.Latest(), l.Need().Next
+		if latest == nil {
+			continue
+		}
+		if !source.Seen.IsZero() && !errors.Is(source.Trouble, ingest.ErrTopicGone) && (seen.IsZero() || source.Seen.Before(seen)) {
+			seen = source.Seen
+		}
+		_, spooled := latest.Range()
+		if source.Seen.IsZero() {
+			source.End = last.Behind[name].End // what an earlier run saw
+		}
+		if end := max(spooled, source.End); next < end {
+			report.Behind[name] = state.Backlog{Spooled: spooled, End: end}
+		}
+	}
+	if !seen.IsZero() {
+		report.Seen = seen.UTC()
+	}
+	if owner {
+		store.SaveReport(sourceID, report)
+	}
+}
+
+// syncGroups runs the link's group sync until ctx ends, if any mirror has groups.
+func (k *Link) syncGroups(ctx context.Context) {
+	if !slices.ContainsFunc(k.Mirrors, func(m *config.Mirror) bool { return m.Groups != nil }) {
+		return
+	}
+	sync := groups.Sync{Source: k.Source.Kafka(), Target: k.cluster}
+	for pause.For(ctx, k.refresh) {
+		s := k.session.Load()
+		if s == nil {
+			continue
+		}
+		mirrors := map[state.Lane]*config.Mirror{}
+		for _, l := range k.allLanes() {
+			if claim, _ := s.store.Current(l.key()); claim.Owner == k.Owner && claim.Hold != state.Promoted {
+				mirrors[l.key()] = l.mirror
+			}
+		}
+		moved, err := sync.Round(ctx, s.store, slices.Collect(maps.Keys(mirrors)), func(group string) func(state.Lane) bool {
+			following := slices.DeleteFunc(slices.Clone(k.Mirrors), func(m *config.Mirror) bool {
+				matches, _ := m.Groups.Match(group)
+				return !matches
+			})
+			if len(following) == 0 {
+				return nil
+			}
+			return func(lane state.Lane) bool { return slices.Contains(following, mirrors[lane]) }
+		})
+		k.board.Track(ctx, "groups", err, "cannot sync groups", "groups are synced again")
+		k.showGroups(ctx, moved, err)
+	}
+}
+
+func (k *Link) showGroups(ctx context.Context, moved []status.Group, failure error) {
+	complete := failure == nil
+	for _, g := range moved {
+		if why := g.Exception(); why == "" {
+			k.board.Clear("group "+g.Group, "a group is synced again", slog.String("group", g.Group))
+		} else if ctx.Err() == nil {
+			k.board.Post("group "+g.Group, slog.LevelWarn, "a group was left alone", why, slog.String("group", g.Group))
+		}
+		complete = complete && (g.LeftAlone == "" || g.Live)
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.groups.Groups = moved; complete {
+		k.groups.LastSuccess = new(time.Now())
+	}
+}
+
+// Groups reports on the group sync, if the link has one.
+func (k *Link) Groups() (status.GroupSync, bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.groups.Source, k.groups.Target = k.Source.Kafka().Name, k.Target.Name
+	return k.groups, slices.ContainsFunc(k.Mirrors, func(m *config.Mirror) bool { return m.Groups != nil })
+}

@@ -1,0 +1,132 @@
+// Package groups carries consumer groups' positions from a source to a target.
+package groups
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/IBM/sarama"
+	"golang.org/x/sync/errgroup"
+
+	"mirrord/internal/kafka"
+	"mirrord/internal/status"
+	"mirrord/mirror/internal/handover"
+	"mirrord/mirror/internal/state"
+)
+
+const parallelGroups = 16
+
+var (
+	errLive    = errors.New("it has members on the target")
+	errForeign = errors.New("another writer uses the target partition, and a commit could skip its records")
+)
+
+// Mover commits the translations of saved commits.
+type Mover struct {
+	Target *kafka.Cluster
+	// Lanes are the offset maps, all of one source, that commits may be moved through.
+	Lanes  map[state.Lane]*handover.Surveyed
+	DryRun bool
+	// Renew also commits offsets that are unchanged, which keeps them from expiring.
+	Renew bool
+}
+
+// Move gives an outcome for each group that has a commit on the lanes, by name.
+func (m Mover) Move(ctx context.Context, saved map[string]state.Group) []status.Group {
+	lanes := map[kafka.TopicPartition][]state.Lane{}
+	for lane := range m.Lanes {
+		tp := kafka.TopicPartition{Topic: lane.Topic, Partition: lane.Partition}
+		lanes[tp] = append(lanes[tp], lane)
+	}
+	var all []status.Group
+	for _, name := range slices.Sorted(maps.Keys(saved)) {
+		if g := m.translate(name, saved[name], lanes); len(g.Commits) > 0 {
+			all = append(all, g)
+		}
+	}
+	if len(all) == 0 {
+		return nil
+	}
+	live, unknown := m.Target.Groups(ctx)
+	var group errgroup.Group
+	group.SetLimit(parallelGroups)
+	for i := range all {
+		group.Go(func() error {
+			err := unknown
+			if live[all[i].Group] {
+				err = errLive
+			} else if err == nil {
+				err = m.commit(ctx, &all[i])
+			}
+			if kafka.Is(err, sarama.ErrUnknownMemberId, sarama.ErrRebalanceInProgress, sarama.ErrIllegalGeneration) {
+				err = errLive // one joined since we looked
+			}
+			if all[i].Live = errors.Is(err, errLive); err != nil {
+				all[i].LeftAlone = err.Error()
+			}
+			return nil
+		})
+	}
+	_ = group.Wait()
+	return all
+}
+
+func (m Mover) translate(name string, saved state.Group, lanes map[kafka.TopicPartition][]state.Lane) status.Group {
+	g := status.Group{Group: name, Target: m.Target.Name, Saved: saved.Time}
+	for topic, partitions := range saved.Commits {
+		for partition, offset := range partitions {
+			for _, lane := range lanes[kafka.TopicPartition{Topic: topic, Partition: partition}] {
+				g.Commits = append(g.Commits, Translate(lane, m.Lanes[lane], offset))
+			}
+		}
+	}
+	slices.SortFunc(g.Commits, func(a, b status.Commit) int {
+		return cmp.Or(cmp.Compare(a.TargetTopic, b.TargetTopic), cmp.Compare(a.Partition, b.Partition))
+	})
+	return g
+}
+
+// Translate says where one commit leads, or why that is not known.
+func Translate(lane state.Lane, s *handover.Surveyed, offset int64) status.Commit {
+	c := status.Commit{Topic: lane.Topic, Partition: lane.Partition, TargetTopic: lane.TargetTopic, SourceOffset: offset}
+	t, err := s.Translate(offset)
+	if errors.Is(err, handover.ErrExpired) {
+		t.Offset, err = s.Span.Start, nil // the first record that is left; any lower offset would reset the consumer
+	}
+	if err == nil && s.History.Current().Foreign {
+		err = errForeign
+	}
+	if err != nil {
+		c.LeftAlone = err.Error()
+	} else {
+		c.TargetOffset, c.Shortfall = &t.Offset, t.Shortfall
+	}
+	return c
+}
+
+// commit moves a group forwards, and never back.
+func (m Mover) commit(ctx context.Context, g *status.Group) error {
+	current, err := m.Target.GroupCommits(ctx, g.Group)
+	if err != nil {
+		return err
+	}
+	changes := kafka.Commits{}
+	for i := range g.Commits {
+		c := &g.Commits[i]
+		tp := kafka.TopicPartition{Topic: c.TargetTopic, Partition: c.Partition}
+		was, committed := current[tp]
+		if committed {
+			c.Was = &was
+		}
+		if c.TargetOffset != nil && (!committed || was < *c.TargetOffset || m.Renew && was == *c.TargetOffset) {
+			changes[tp] = *c.TargetOffset
+		}
+	}
+	if len(changes) == 0 || m.DryRun {
+		return nil
+	}
+	return m.Target.Commit(ctx, g.Group, changes)
+}
