@@ -9,7 +9,6 @@ import (
 
 	"mirrord/config"
 	"mirrord/internal/kafka"
-	"mirrord/internal/pause"
 	"mirrord/internal/status"
 	"mirrord/mirror/internal/groups"
 	"mirrord/mirror/internal/handover"
@@ -60,11 +59,10 @@ func Failover(ctx context.Context, cfg *config.Config, opt FailoverOptions) (out
 	if err != nil {
 		return out, err
 	}
-	report := t.store.Report(lanes[0].Source)
 	for _, lane := range lanes {
 		s := surveyed[lane]
 		s.Err = cmp.Or(failures[lane], s.Err)
-		out.Partitions = append(out.Partitions, boundary(lane, s, report))
+		out.Partitions = append(out.Partitions, t.boundary(lane, s))
 	}
 	_, saved, err := t.groupLanes(opt.Scope, opt.Group) // the daemon may have saved newer commits
 	out.Groups = groups.Mover{Target: t.Cluster, Lanes: surveyed, DryRun: opt.DryRun, Renew: true}.Move(ctx, saved)
@@ -80,25 +78,22 @@ func (t *target) unpromoted(lanes []state.Lane) []state.Lane {
 
 // letDrain waits, if a daemon lives, until it has delivered what it had spooled.
 func (t *target) letDrain(ctx context.Context, lanes []state.Lane, opt FailoverOptions) error {
-	open := slices.ContainsFunc(lanes, func(lane state.Lane) bool {
+	lanes = slices.DeleteFunc(lanes, func(lane state.Lane) bool {
 		claim, _ := t.store.Newest(lane)
-		return !claim.Closed && t.store.Age(claim.Owner) < reportSilence+clockSlack
+		return opt.Wait == 0 || claim.Closed || t.store.Age(claim.Owner) > reportSilence+clockSlack
 	})
-	if opt.Wait == 0 || !open {
-		return nil
+	stale, goals := map[state.Lane]time.Time{}, map[state.Lane]int64{}
+	for _, lane := range lanes {
+		stale[lane], _, _ = t.store.Report(lane)
 	}
-	deadline, source := time.Now().Add(opt.Wait), lanes[0].Source
-	stale, heard := t.store.Report(source), time.Now()
-	report := stale
-	for ; report.Written.Equal(stale.Written); report = t.store.Report(source) {
-		if pause.For(ctx, pollEvery); time.Since(heard) > reportSilence {
-			return nil
-		} else if err := t.store.CatchUp(ctx); err != nil {
-			return err
+	// The goal is from the first report after we began, since a source that lives keeps moving it.
+	behind, err := t.awaitPositions(ctx, lanes, time.Now().Add(opt.Wait), opt.Progress, func(lane state.Lane, p state.Position) bool {
+		goal, known := goals[lane]
+		if written, _, backlog := t.store.Report(lane); !known && written.After(stale[lane]) {
+			goal, known, goals[lane] = backlog.Spooled, true, backlog.Spooled
 		}
-	}
-	behind, err := t.awaitPositions(ctx, lanes, deadline, opt.Progress, func(lane state.Lane, p state.Position) bool {
-		return p.Next >= report.Behind[lane.Name()].Spooled || t.store.Silence(report.Owner) > reportSilence
+		claim, _ := t.store.Newest(lane)
+		return known && p.Next >= goal || t.store.Silence(claim.Owner) > reportSilence
 	})
 	if err == nil && len(behind) > 0 {
 		err = fmt.Errorf("%w: the daemon has not drained %d lanes, such as %s; nothing was changed, so mend them, raise --timeout or use --no-wait",
@@ -134,7 +129,7 @@ func (t *target) promote(ctx context.Context, lanes []state.Lane) map[state.Lane
 	return failures
 }
 
-func boundary(lane state.Lane, s *handover.Surveyed, report state.Report) status.Boundary {
+func (t *target) boundary(lane state.Lane, s *handover.Surveyed) status.Boundary {
 	b := status.Boundary{Topic: lane.Topic, Partition: lane.Partition, TargetTopic: lane.TargetTopic, Missing: []status.Range{}}
 	if err := cmp.Or(s.Err, s.Unsure); err != nil {
 		b.Error = err.Error()
@@ -149,11 +144,12 @@ func boundary(lane state.Lane, s *handover.Surveyed, report state.Report) status
 			b.Missing = append(b.Missing, status.Range{From: incident.From, To: incident.To, Reason: string(incident.Kind)})
 		}
 	}
-	if end := report.Behind[lane.Name()].End; end > last.Next {
-		b.Missing = append(b.Missing, status.Range{From: last.Next, To: end, Reason: "not_delivered"})
+	_, seen, backlog := t.store.Report(lane)
+	if backlog.End > last.Next {
+		b.Missing = append(b.Missing, status.Range{From: last.Next, To: backlog.End, Reason: "not_delivered"})
 	}
-	if !report.Seen.IsZero() {
-		b.KnownUntil = &report.Seen
+	if !seen.IsZero() {
+		b.KnownUntil = &seen
 	}
 	return b
 }

@@ -38,36 +38,22 @@ func (l *lane) respectPromotion(_ context.Context, store *state.Store) error {
 	return errPromoted
 }
 
-// report tells a failover what is still to come. Only a daemon that owns lanes does.
+// report tells a failover what is still to come.
 func (k *Link) report(store *state.Store) {
-	sourceID := k.Source.Kafka().ID()
-	last := store.Report(sourceID)
-	report, owner := state.Report{Owner: k.Owner, Written: time.Now().UTC(), Seen: last.Seen, Behind: map[string]state.Backlog{}}, false
-	var seen time.Time
+	report := state.Report{Written: time.Now().UTC(), Behind: map[string]state.Backlog{}}
 	for _, l := range k.allLanes() {
-		newest, _ := store.Newest(l.key())
-		owner = owner || newest.Owner == k.Owner
-		name, source, latest, next := l.key().Name(), l.source.View(), l.source.Latest(), l.Need().Next
+		source, latest := l.source.View(), l.source.Latest()
 		if latest == nil {
 			continue
 		}
-		if !source.Seen.IsZero() && !errors.Is(source.Trouble, ingest.ErrTopicGone) && (seen.IsZero() || source.Seen.Before(seen)) {
-			seen = source.Seen
+		if !source.Seen.IsZero() && !errors.Is(source.Trouble, ingest.ErrTopicGone) && (report.Seen.IsZero() || source.Seen.Before(report.Seen)) {
+			report.Seen = source.Seen.UTC()
 		}
-		_, spooled := latest.Range()
-		if source.Seen.IsZero() {
-			source.End = last.Behind[name].End // what an earlier run saw
-		}
-		if end := max(spooled, source.End); next < end {
-			report.Behind[name] = state.Backlog{Spooled: spooled, End: end}
+		if _, spooled := latest.Range(); l.Need().Next < max(spooled, source.End) {
+			report.Behind[l.key().Name()] = state.Backlog{Spooled: spooled, End: max(spooled, source.End)}
 		}
 	}
-	if !seen.IsZero() {
-		report.Seen = seen.UTC()
-	}
-	if owner {
-		store.SaveReport(sourceID, report)
-	}
+	store.SaveReport(k.Source.Kafka().ID(), k.Owner, report)
 }
 
 // syncGroups runs the link's group sync until ctx ends, if any mirror has groups.

@@ -16,7 +16,6 @@ type Group struct {
 
 // Report is a daemon's last word on a source.
 type Report struct {
-	Owner   string    `json:"owner"`
 	Written time.Time `json:"written"`
 	// Seen is when the source last answered, and zero if it has not in this run.
 	Seen time.Time `json:"seen"`
@@ -30,9 +29,12 @@ type Backlog struct {
 	End     int64 `json:"end"`
 }
 
-type groupKey struct{ source, name string }
+// named is a group, or an owner, of one source.
+type named struct{ source, name string }
 
-func (v *view) applyGroup(source string, rest []string, value []byte) error {
+func (n named) key(kind string) string { return plainKey(kind, n.source) + "/" + url.PathEscape(n.name) }
+
+func applyNamed[V Group | Report](all map[named]V, source string, rest []string, value []byte) error {
 	if len(rest) != 1 {
 		return errBadKey
 	}
@@ -40,8 +42,8 @@ func (v *view) applyGroup(source string, rest []string, value []byte) error {
 	if err != nil {
 		return errBadKey
 	}
-	var group Group
-	return store(v.groups, groupKey{source, name}, value, &group, func() error { return json.Unmarshal(value, &group) })
+	var item V
+	return store(all, named{source, name}, value, &item, func() error { return json.Unmarshal(value, &item) })
 }
 
 // Groups gives a source's saved groups by name. They must not be changed.
@@ -59,19 +61,33 @@ func (v *view) Groups(source string) map[string]Group {
 
 // SaveGroup queues a group's commits.
 func (s *Store) SaveGroup(source, name string, group Group) {
-	s.put(map[string][]byte{plainKey(kindGroup, source) + "/" + url.PathEscape(name): marshal(group)})
+	s.put(map[string][]byte{named{source, name}.key(kindGroup): marshal(group)})
 }
 
-// Report gives the last report on a source.
-func (v *view) Report(source string) Report {
+// Report gives the newest report by a daemon that has held the lane. If that one
+// had not seen the source, an earlier one's sight of it is filled in.
+func (v *view) Report(lane Lane) (written, seen time.Time, backlog Backlog) {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	return v.reports[source]
+	if v.lanes[lane] == nil {
+		return written, seen, backlog
+	}
+	for _, e := range v.lanes[lane].epochs {
+		report := v.reports[named{lane.Source, e.Owner}]
+		if report.Written.After(written) {
+			written, backlog.Spooled = report.Written, report.Behind[lane.Name()].Spooled
+		}
+		if report.Seen.After(seen) {
+			seen, backlog.End = report.Seen, report.Behind[lane.Name()].End
+		}
+	}
+	backlog.End = max(backlog.End, backlog.Spooled)
+	return written, seen, backlog
 }
 
-// SaveReport queues a report.
-func (s *Store) SaveReport(source string, report Report) {
-	s.put(map[string][]byte{plainKey(kindReport, source): marshal(report)})
+// SaveReport queues an owner's report on a source.
+func (s *Store) SaveReport(source, owner string, report Report) {
+	s.put(map[string][]byte{named{source, owner}.key(kindReport): marshal(report)})
 }
 
 // Promoted reports whether a failover has promoted the lane's topic. A partition

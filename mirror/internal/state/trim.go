@@ -63,10 +63,15 @@ func expendable(e *Epoch, chained bool, m Map, start int64) bool {
 	return after == 0 || m[after].Base < start
 }
 
-// ForgetOwners queues the removal of signs of life that are long past.
+// ForgetOwners queues the removal of signs of life and reports that are long past.
 func (s *Store) ForgetOwners() {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
+	for name, report := range s.reports {
+		if time.Since(report.Written) > ownerMemory {
+			s.put(map[string][]byte{name.key(kindReport): nil})
+		}
+	}
 	for name, o := range s.owners {
 		if time.Since(o.wrote) > ownerMemory {
 			s.put(map[string][]byte{plainKey(kindOwner, name): nil})

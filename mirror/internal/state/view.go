@@ -23,8 +23,8 @@ type view struct {
 	lanes     map[Lane]*laneRecords
 	owners    map[string]owner
 	producers map[int64]bool
-	groups    map[groupKey]Group
-	reports   map[string]Report
+	groups    map[named]Group
+	reports   map[named]Report
 }
 
 type laneRecords struct {
@@ -51,7 +51,7 @@ func (e *Epoch) tables() map[string]*Table {
 
 func (v *view) init() {
 	v.lanes, v.owners, v.producers = map[Lane]*laneRecords{}, map[string]owner{}, map[int64]bool{}
-	v.groups, v.reports = map[groupKey]Group{}, map[string]Report{}
+	v.groups, v.reports = map[named]Group{}, map[named]Report{}
 }
 
 // apply takes in one record. A nil value deletes. It needs v.mu.
@@ -76,10 +76,9 @@ func (v *view) apply(key string, value []byte) error {
 		v.producers[id] = err == nil
 		return err
 	case kindGroup:
-		return v.applyGroup(name, parts[3:], value)
+		return applyNamed(v.groups, name, parts[3:], value)
 	case kindReport:
-		var report Report
-		return store(v.reports, name, value, &report, func() error { return json.Unmarshal(value, &report) })
+		return applyNamed(v.reports, name, parts[3:], value)
 	case kindClaim, kindPlan, kindAnchors, kindLate, kindIncident:
 		return v.applyToLane(kind, name, parts[3:], value)
 	}
