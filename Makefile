@@ -3,7 +3,7 @@ FUZZ_TIME ?= 30s
 # Property tests draw the same cases on every run unless this is changed.
 export RAPID_SEED ?= 1
 
-.PHONY: build test race e2e lint bench fuzz
+.PHONY: build test race e2e lint bench fuzz rehearsal
 
 build: ## a static binary in bin/
 	CGO_ENABLED=0 go build -trimpath -o bin/mirrord ./cmd/mirrord
@@ -17,6 +17,9 @@ race: ## the same under the race detector, the daemon included
 
 e2e: ## the scenarios on Apache Kafka; needs Java 17 and Maven
 	go test ./e2e -count 1 -timeout 25m -parallel 4 -real
+
+rehearsal: ## the disaster drill on docker-compose.yml; needs Docker
+	go test ./e2e -count 1 -timeout 25m -v -run TestTheRehearsal -compose
 
 lint: $(GOLANGCI_LINT)
 	$(GOLANGCI_LINT) run

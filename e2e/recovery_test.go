@@ -355,6 +355,8 @@ func TestTheRunbook(t *testing.T) {
 			ran++
 		}
 	}
-	d.awaitState(tp, 0, status.Promoted)
-	check(t, errors.Join(wantEqual("commands", ran, 6), wantEqual("commit", s.west.committed(group, tp.name), 60)))
+	tp.fill(10)
+	d.awaitDelivery(tp)
+	s.verify(tp)
+	check(t, errors.Join(wantEqual("commands", ran, 10), wantEqual("commit", s.west.committed(group, tp.name), 60)))
 }

@@ -67,7 +67,8 @@ func TestARunawayPatternTimesOut(t *testing.T) {
 
 func TestRename(t *testing.T) {
 	for template, want := range map[Rename]string{"{topic}": "orders", "{source}.{topic}": "east.orders", "{topic}-dr": "orders-dr", "fixed": "fixed"} {
-		if got, err := template.Apply("east", "orders"); got != want || err != nil || !template.Yields("east", got) {
+		got, err := template.Apply("east", "orders")
+		if _, undone := template.Undo("east", got); got != want || err != nil || !undone {
 			t.Errorf("%s: %q, %v", template, got, err)
 		}
 	}

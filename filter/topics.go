@@ -62,13 +62,15 @@ func CheckName(name string) error {
 	return nil
 }
 
-// Yields reports whether name could be what Apply makes of some topic.
-func (r Rename) Yields(source, name string) bool {
+// Undo gives the topic that Apply would turn into name, if there could be one. A
+// template without {topic} gives name itself.
+func (r Rename) Undo(source, name string) (topic string, ok bool) {
 	template := strings.ReplaceAll(string(r), "{source}", source)
 	prefix, _, variable := strings.Cut(template, "{topic}")
 	if !variable {
-		return name == template
+		return name, name == template
 	}
-	suffix := template[strings.LastIndex(template, "{topic}")+len("{topic}"):]
-	return len(name) > len(prefix)+len(suffix) && strings.HasPrefix(name, prefix) && strings.HasSuffix(name, suffix)
+	topic, hasPrefix := strings.CutPrefix(name, prefix)
+	topic, hasSuffix := strings.CutSuffix(topic, template[strings.LastIndex(template, "{topic}")+len("{topic}"):])
+	return topic, hasPrefix && hasSuffix && topic != ""
 }

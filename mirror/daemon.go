@@ -66,6 +66,9 @@ func Open(cfg *config.Config, log *slog.Logger) (*Daemon, error) {
 		for _, f := range flows.from(name) {
 			links = append(links, d.openLink(source, f, owner, len(flows)))
 		}
+		source.Origins = newOrigins(cfg, name, source.Kafka().ID(), func(target string) string {
+			return links[slices.IndexFunc(links, func(k *drain.Link) bool { return k.Target.Name == target })].TargetID()
+		})
 		source.Attach(func(p *ingest.Partition) {
 			for _, link := range links {
 				link.Attach(p)
@@ -114,7 +117,8 @@ func (d *Daemon) openSource(name string, all flows) *ingest.Source {
 		Selects: func(topic string) (selected bool, failure error) {
 			for _, m := range mirrors {
 				matches, err := m.Topics.Match(topic)
-				selected, failure = selected || matches, cmp.Or(failure, err)
+				sent := matches && slices.ContainsFunc(m.Targets, func(target string) bool { return d.cfg.Sends(m, target, topic) })
+				selected, failure = selected || sent, cmp.Or(failure, err)
 			}
 			return selected, failure
 		},
@@ -123,7 +127,7 @@ func (d *Daemon) openSource(name string, all flows) *ingest.Source {
 
 func (d *Daemon) openLink(source *ingest.Source, f *flow, owner string, links int) *drain.Link {
 	return drain.NewLink(drain.Options{
-		Source: source, Target: clusterOptions(d.cfg, f.target, d.cfg.Memory/16/int64(links)), Mirrors: f.mirrors,
+		Source: source, Target: clusterOptions(d.cfg, f.target, d.cfg.Memory/16/int64(links)), Config: d.cfg, Mirrors: f.mirrors,
 		Spool: d.spool, Workshop: d.workshop, Log: d.log.With("source", f.source, "target", f.target),
 		Owner: owner, SendMemory: d.cfg.Memory / 4 / int64(links),
 	}, d.changed)

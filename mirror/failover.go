@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"mirrord/config"
-	"mirrord/internal/kafka"
 	"mirrord/internal/status"
 	"mirrord/mirror/internal/groups"
 	"mirrord/mirror/internal/handover"
@@ -65,7 +64,7 @@ func Failover(ctx context.Context, cfg *config.Config, opt FailoverOptions) (out
 		out.Partitions = append(out.Partitions, t.boundary(lane, s))
 	}
 	_, saved, err := t.groupLanes(opt.Scope, opt.Group) // the daemon may have saved newer commits
-	out.Groups = groups.Mover{Target: t.Cluster, Lanes: surveyed, DryRun: opt.DryRun, Renew: true}.Move(ctx, saved)
+	out.Groups = groups.Mover{Target: t.Cluster, Store: t.store, Lanes: surveyed, DryRun: opt.DryRun, Renew: true}.Move(ctx, saved)
 	return out, err
 }
 
@@ -105,25 +104,15 @@ func (t *target) letDrain(ctx context.Context, lanes []state.Lane, opt FailoverO
 // promote takes the lanes, behind a fence, with claims that keep every daemon out.
 func (t *target) promote(ctx context.Context, lanes []state.Lane) map[state.Lane]error {
 	newest, _ := t.store.Newest(lanes[0])
-	taker := &handover.Taker{Cluster: t.Cluster, SourceID: lanes[0].Source, SourceName: newest.Source, Owner: "failover-" + newOwner(), Unfenced: func(error) {}}
-	failures := map[state.Lane]error{}
+	taker, failures := newTaker(t.Cluster, lanes[0].Source, newest.Source), map[state.Lane]error{}
 	for try := 0; try < promoteTries && len(t.unpromoted(lanes)) > 0; try++ {
 		var requests []*handover.Request
-		var partitions []kafka.TopicPartition
 		for _, lane := range t.unpromoted(lanes) {
-			partitions = append(partitions, lane.Target())
+			requests = append(requests, &handover.Request{Lane: lane, Hold: new(state.Promoted), Close: true})
 		}
-		_, _ = t.Refresh(ctx) // what is out of reach fails lane by lane
-		spans := t.Spans(ctx, partitions)
-		for _, lane := range t.unpromoted(lanes) {
-			if failures[lane] = spans[lane.Target()].Err; failures[lane] == nil {
-				requests = append(requests, &handover.Request{Lane: lane, Span: spans[lane.Target()], Promote: true})
-			}
-		}
-		taker.Take(ctx, t.store, requests)
-		err := t.store.Sync(ctx)
+		t.takeAll(ctx, taker, requests)
 		for _, r := range requests {
-			failures[r.Lane] = cmp.Or(r.Err, err)
+			failures[r.Lane] = r.Err
 		}
 	}
 	return failures
@@ -137,7 +126,7 @@ func (t *target) boundary(lane state.Lane, s *handover.Surveyed) status.Boundary
 	}
 	last := s.Map[len(s.Map)-1]
 	if b.SourceOffset, b.TargetOffset = last.Next, s.Span.End; last.Hold == state.Promoted {
-		b.TargetOffset = last.Base
+		b.TargetOffset = last.Boundary
 	}
 	for _, incident := range s.History.Incidents {
 		if incident.Lost > 0 {

@@ -22,6 +22,7 @@ func (d *Daemon) Status() status.Report {
 	report.Spool.Bytes, report.Spool.MaxBytes = d.spool.Usage()
 	report.Spool.Topics, report.Cleaner = topicSizes(d.spool.Logs()), d.cleaner.Status()
 	for _, link := range d.links {
+		report.Drills = append(report.Drills, link.Drill())
 		if sync, ok := link.Groups(); ok {
 			report.GroupSyncs = append(report.GroupSyncs, sync)
 		}

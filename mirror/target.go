@@ -14,6 +14,7 @@ import (
 
 	"mirrord/config"
 	"mirrord/internal/kafka"
+	"mirrord/mirror/internal/handover"
 	"mirrord/mirror/internal/state"
 )
 
@@ -105,12 +106,12 @@ func (t *target) lanes(scope Scope, also func(state.Lane) bool) ([]state.Lane, e
 }
 
 // configured lists the lanes that mirrors make of the source's topics now.
-func configured(source *kafka.Cluster, mirrors []*config.Mirror, scope Scope) (lanes []state.Lane, err error) {
+func (t *target) configured(cfg *config.Config, source *kafka.Cluster, mirrors []*config.Mirror, scope Scope) (lanes []state.Lane, err error) {
 	topics := source.Metadata().Topics
 	for _, topic := range slices.Sorted(maps.Keys(topics)) {
 		var names []string
 		for _, m := range mirrors {
-			selected, _ := m.Topics.Match(topic)
+			selected := cfg.Sends(m, t.Name, topic)
 			if name, err := m.Rename.Apply(m.Source, topic); selected && err == nil && !slices.Contains(names, name) && (scope.Topic == "" || scope.Topic == topic) {
 				names = append(names, name)
 				for partition := range topics[topic].Leaders {
@@ -131,4 +132,26 @@ func sourcePartitions(lanes []state.Lane) []kafka.TopicPartition {
 		partitions[i] = lane.From()
 	}
 	return partitions
+}
+
+func newTaker(on *kafka.Cluster, sourceID, sourceName string) *handover.Taker {
+	return &handover.Taker{Cluster: on, SourceID: sourceID, SourceName: sourceName, Owner: "command-" + newOwner(), Unfenced: func(error) {}}
+}
+
+// takeAll fills in each request's span and outcome, and reads the claims back.
+func (t *target) takeAll(ctx context.Context, taker *handover.Taker, requests []*handover.Request) {
+	_, _ = t.Refresh(ctx) // what is out of reach fails lane by lane
+	partitions := make([]kafka.TopicPartition, len(requests))
+	for i, r := range requests {
+		partitions[i] = r.Lane.Target()
+	}
+	spans := t.Spans(ctx, partitions)
+	for _, r := range requests {
+		r.Span, r.Err = spans[r.Lane.Target()], spans[r.Lane.Target()].Err
+	}
+	taker.Take(ctx, t.store, slices.DeleteFunc(slices.Clone(requests), func(r *handover.Request) bool { return r.Err != nil }))
+	err := t.store.Sync(ctx)
+	for _, r := range requests {
+		r.Err = cmp.Or(r.Err, err)
+	}
 }

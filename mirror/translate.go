@@ -88,7 +88,7 @@ func TranslateGroup(ctx context.Context, cfg *config.Config, scope Scope, group 
 	if err != nil {
 		return status.Group{}, err
 	}
-	moved := groups.Mover{Target: t.Cluster, Lanes: surveyed, DryRun: true}.Move(ctx, saved)
+	moved := groups.Mover{Target: t.Cluster, Store: t.store, Lanes: surveyed, DryRun: true}.Move(ctx, saved)
 	if len(moved) == 0 {
 		return status.Group{}, fmt.Errorf("group %q has no saved commit on those partitions", group)
 	}

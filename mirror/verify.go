@@ -3,6 +3,7 @@ package mirror
 import (
 	"cmp"
 	"context"
+	"maps"
 	"math"
 	"runtime"
 	"slices"
@@ -18,7 +19,9 @@ import (
 	"mirrord/internal/status"
 	"mirrord/mirror/internal/audit"
 	"mirrord/mirror/internal/handover"
+	"mirrord/mirror/internal/ingest"
 	"mirrord/mirror/internal/policy"
+	"mirrord/mirror/internal/state"
 )
 
 // VerifyOptions says what to compare. A zero time sets no bound.
@@ -40,7 +43,7 @@ func Verify(ctx context.Context, cfg *config.Config, opt VerifyOptions) ([]statu
 		return nil, err
 	}
 	defer source.Close()
-	lanes, err := configured(source, mirrors, opt.Scope)
+	lanes, err := t.configured(cfg, source, mirrors, opt.Scope)
 	if err != nil {
 		return nil, err
 	}
@@ -48,32 +51,25 @@ func Verify(ctx context.Context, cfg *config.Config, opt VerifyOptions) ([]statu
 	if err != nil {
 		return nil, err
 	}
-	var sourceTopics, targetTopics []string
-	for _, lane := range lanes {
-		sourceTopics, targetTopics = append(sourceTopics, lane.Topic), append(targetTopics, lane.TargetTopic)
+	origins := newOrigins(cfg, source.Name, source.ID(), func(string) string { return t.ID() })
+	defer origins.Cluster.Close()
+	audits, err := t.audits(ctx, cfg, source, origins, surveyed)
+	if err != nil {
+		return nil, err
 	}
-	sourceSettings, targetSettings := source.TopicSettings(ctx, slices.Compact(sourceTopics)), t.TopicSettings(ctx, slices.Compact(targetTopics))
-	partitions := sourcePartitions(lanes)
-	// After the survey, so that the source's span covers all that was delivered.
-	spans, from, to := source.Spans(ctx, partitions), offsetsAt(ctx, source, partitions, opt.Since), offsetsAt(ctx, source, partitions, opt.Until)
-	all, workshop := make([]status.Comparison, len(lanes)), memory.NewWorkshop(cfg.Memory)
+	from, to := offsetsAt(ctx, source, sourcePartitions(lanes), opt.Since), offsetsAt(ctx, source, sourcePartitions(lanes), opt.Until)
+	all := make([]status.Comparison, len(lanes))
 	var group errgroup.Group
 	var mu sync.Mutex
 	done := 0
 	group.SetLimit(min(2*runtime.GOMAXPROCS(0), int(cfg.Memory>>24)))
 	for i, lane := range lanes {
 		group.Go(func() error {
-			tp, settings := lane.From(), sourceSettings[lane.Topic]
-			l := audit.Lane{
-				Source:   audit.Side{Cluster: source, Span: spans[tp], Compacted: compacts(settings)},
-				Target:   audit.Side{Cluster: t.Cluster, Span: surveyed[lane].Span, Compacted: compacts(targetSettings[lane.TargetTopic])},
-				Surveyed: surveyed[lane], Workshop: workshop, From: from[tp].Offset, To: math.MaxInt64,
-				SpoolCompacts: policy.For(cfg, source.Name, lane.Topic, settings.Effective).Compaction != nil,
-			}
-			if !opt.Until.IsZero() {
+			l, tp := audits[lane], lane.From()
+			if l.From = from[tp].Offset; !opt.Until.IsZero() {
 				l.To = to[tp].Offset
 			}
-			l.Source.Span.Err = cmp.Or(l.Source.Span.Err, from[tp].Err, to[tp].Err, settings.Err, targetSettings[lane.TargetTopic].Err)
+			l.Source.Span.Err = cmp.Or(l.Source.Span.Err, from[tp].Err, to[tp].Err)
 			all[i] = l.Compare(ctx)
 			mu.Lock()
 			defer mu.Unlock()
@@ -83,6 +79,51 @@ func Verify(ctx context.Context, cfg *config.Config, opt VerifyOptions) ([]statu
 		})
 	}
 	return all, group.Wait()
+}
+
+// audits prepares a comparison of each surveyed lane. The source's spans are read
+// after the survey, so they cover all that was delivered.
+func (t *target) audits(ctx context.Context, cfg *config.Config, source *kafka.Cluster, origins *ingest.Origins,
+	surveyed map[state.Lane]*handover.Surveyed,
+) (map[state.Lane]audit.Lane, error) {
+	inbound, err := origins.Store(ctx)
+	if err != nil {
+		return nil, err
+	}
+	lanes := slices.Collect(maps.Keys(surveyed))
+	twoWay, targetTopics := map[string]bool{}, map[string]bool{}
+	for _, lane := range lanes {
+		if _, known := twoWay[lane.Topic]; !known {
+			if twoWay[lane.Topic] = false; inbound != nil {
+				twoWay[lane.Topic], _ = origins.TwoWay(lane.Topic, inbound.Inbound(lane.Topic))
+			}
+		}
+		targetTopics[lane.TargetTopic] = true
+	}
+	sourceSettings := source.TopicSettings(ctx, slices.Collect(maps.Keys(twoWay)))
+	targetSettings := t.TopicSettings(ctx, slices.Collect(maps.Keys(targetTopics)))
+	spans, workshop, all := source.Spans(ctx, sourcePartitions(lanes)), memory.NewWorkshop(cfg.Memory), map[state.Lane]audit.Lane{}
+	for lane, s := range surveyed {
+		settings := sourceSettings[lane.Topic]
+		l := audit.Lane{
+			Source:   audit.Side{Cluster: source, Span: spans[lane.From()], Compacted: compacts(settings), Echoes: origins.Echoes},
+			Target:   audit.Side{Cluster: t.Cluster, Span: s.Span, Compacted: compacts(targetSettings[lane.TargetTopic])},
+			Surveyed: s, Workshop: workshop, To: math.MaxInt64,
+			SpoolCompacts: policy.For(cfg, source.Name, lane.Topic, settings.Effective).Compaction != nil,
+		}
+		if l.Source.Span.Err = cmp.Or(l.Source.Span.Err, settings.Err, targetSettings[lane.TargetTopic].Err); twoWay[lane.Topic] {
+			l.Target.Echoes = leavingOut(func(producer int64) bool { return !s.History.Ours(producer) }) // other writers belong there
+		}
+		all[lane] = l
+	}
+	return all, nil
+}
+
+// leavingOut makes a judge for audit.Side of a plain test.
+func leavingOut(test func(producer int64) bool) func(context.Context, string) func(int64) (bool, error) {
+	return func(context.Context, string) func(int64) (bool, error) {
+		return func(producer int64) (bool, error) { return test(producer), nil }
+	}
 }
 
 func compacts(s kafka.Settings) bool {

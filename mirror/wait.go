@@ -37,7 +37,7 @@ func Wait(ctx context.Context, cfg *config.Config, scope Scope, timeout time.Dur
 		return 0, err
 	}
 	defer source.Close()
-	lanes, err := configured(source, mirrors, scope)
+	lanes, err := t.configured(cfg, source, mirrors, scope)
 	if err != nil {
 		return 0, err
 	}

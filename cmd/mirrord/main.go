@@ -52,7 +52,7 @@ func newRoot() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(newRun(), newOffsets(), newWait(), newVerify(), newFailover(), newLane(), newSpool(), newCleaner(), newVersion())
+	root.AddCommand(newRun(), newOffsets(), newWait(), newVerify(), newRehearse(), newFailover(), newFailback(), newLane(), newSpool(), newCleaner(), newVersion())
 	return root
 }
 

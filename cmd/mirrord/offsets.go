@@ -70,12 +70,12 @@ func translateGroup(cmd *cobra.Command, cfg *config.Config, scope mirror.Scope, 
 }
 
 // cannotTell gives the error of a question its exit code: that of usage if it was
-// not well put, no if time ran out, and otherwise cannot tell.
+// not well put, no if the work is not finished, and otherwise cannot tell.
 func cannotTell(err error) error {
 	switch {
-	case errors.Is(err, mirror.ErrAmbiguous):
+	case err == nil || errors.Is(err, mirror.ErrAmbiguous):
 		return err
-	case errors.Is(err, mirror.ErrBehind):
+	case errors.Is(err, mirror.ErrBehind), errors.Is(err, mirror.ErrUnfinished), errors.Is(err, mirror.ErrBroken):
 		return exitWith(exitNo, err)
 	}
 	return exitWith(exitCannotTell, fmt.Errorf("cannot tell: %w", err))

@@ -26,7 +26,8 @@ func parts() (all []part) {
 		all = append(all, part{w.name, func(r *rig, ctx context.Context) error { return r.throughput(ctx, w) }})
 	}
 	return append(all, part{"delay", (*rig).delay}, part{"backlog", (*rig).backlog},
-		part{"recompress", (*rig).recompress}, part{"catch-up", (*rig).catchUp}, part{"cleaner", (*rig).cleaner})
+		part{"recompress", (*rig).recompress}, part{"catch-up", (*rig).catchUp}, part{"cleaner", (*rig).cleaner},
+		part{"reread", (*rig).reread}, part{"failover", (*rig).failover})
 }
 
 func main() {

@@ -81,3 +81,14 @@ func (c *Cluster) Commit(ctx context.Context, group string, commits Commits) err
 		return err
 	})
 }
+
+// DeleteGroup removes a group that has no member, if it exists.
+func (c *Cluster) DeleteGroup(ctx context.Context, group string) error {
+	return c.withCoordinator(ctx, sarama.CoordinatorGroup, group, func(b *sarama.Broker) error {
+		response, err := b.DeleteGroups(&sarama.DeleteGroupsRequest{Version: 1, Groups: []string{group}})
+		if err != nil || response.GroupErrorCodes[group] == sarama.ErrGroupIDNotFound {
+			return err
+		}
+		return asError(response.GroupErrorCodes[group])
+	})
+}

@@ -149,3 +149,19 @@ func (c *Cluster) readMetadata(conn *Conn) error {
 	c.meta.Store(m)
 	return nil
 }
+
+// HasTopic asks about one topic, without the cost of the whole metadata.
+func (c *Cluster) HasTopic(ctx context.Context, topic string) (exists bool, err error) {
+	if len(c.Metadata().Brokers) > 0 {
+		err = c.withController(ctx, func(b *sarama.Broker) error {
+			response, err := b.GetMetadata(&sarama.MetadataRequest{Version: metadataVersion, Topics: []string{topic}})
+			exists = err == nil && len(response.Topics) == 1 && len(response.Topics[0].Partitions) > 0
+			return err
+		})
+		if err == nil {
+			return exists, nil
+		}
+	}
+	meta, err := c.Refresh(ctx)
+	return err == nil && meta.Topics[topic] != nil, err
+}

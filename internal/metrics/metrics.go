@@ -3,6 +3,7 @@ package metrics
 
 import (
 	"math"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -33,6 +34,7 @@ var (
 	compactionSaved    = describe("compaction_saved_bytes", "Bytes that compaction has removed from the spool since the start.", "source", "topic")
 	uncleanable        = describe("uncleanable_partitions", "Partitions that the cleaner fails on.", "source", "topic")
 	droppedTombstones  = describe("dropped_tombstones_total", "Tombstones that retention removed before every target had them.", "source", "topic")
+	lastDrill          = describe("rehearsal_last_success_timestamp_seconds", "When a drill last passed. NaN if none is known.", "source", "target")
 	groupSync          = describe("group_sync_last_success_timestamp_seconds", "When groups were last synced. NaN if they have not been since the start.", "source", "target")
 	spoolUsedBytes     = describe("spool_used_bytes", "Bytes that count against spool.max_bytes.")
 	spoolMaxBytes      = describe("spool_max_bytes", "The value of spool.max_bytes.")
@@ -90,11 +92,10 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		gauge(uncleanable, failing[key], key[:]...)
 	}
 	for _, sync := range report.GroupSyncs {
-		at := math.NaN()
-		if sync.LastSuccess != nil {
-			at = float64(sync.LastSuccess.UnixMilli()) / 1000
-		}
-		gauge(groupSync, at, sync.Source, sync.Target)
+		gauge(groupSync, seconds(sync.LastSuccess), sync.Source, sync.Target)
+	}
+	for _, drill := range report.Drills {
+		gauge(lastDrill, seconds(drill.LastSuccess), drill.Source, drill.Target)
 	}
 	gauge(spoolUsedBytes, float64(report.Spool.Bytes))
 	gauge(spoolMaxBytes, float64(report.Spool.MaxBytes))
@@ -145,4 +146,11 @@ func orNaN[T int64 | float64](known *T) float64 {
 		return math.NaN()
 	}
 	return float64(*known)
+}
+
+func seconds(t *time.Time) float64 {
+	if t == nil {
+		return math.NaN()
+	}
+	return float64(t.UnixMilli()) / 1000
 }

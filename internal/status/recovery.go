@@ -2,6 +2,7 @@ package status
 
 import (
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -90,4 +91,59 @@ type Comparison struct {
 	First     []string `json:"first,omitempty"`
 	// Error is why the comparison is incomplete.
 	Error string `json:"error,omitempty"`
+}
+
+// Stranded is the records of one partition that never left the old source, among
+// its offsets [From, To).
+type Stranded struct {
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	Records   int64  `json:"records"`
+	From      int64  `json:"from"`
+	To        int64  `json:"to"`
+}
+
+// Failback is the outcome of a failback.
+type Failback struct {
+	Stranded   []Stranded `json:"stranded"`
+	CopiedBack int64      `json:"copied_back"`
+	Groups     []Group    `json:"groups"`
+	Restored   bool       `json:"restored"`
+}
+
+// DrilledGroup is a group's scratch twin in a drill.
+type DrilledGroup struct {
+	Name string `json:"name"` // the real group's
+	Group
+	Read int64 `json:"read"`
+	// Skipped and Repeated count from the real group's commits at grading. Wrong
+	// counts differences between what was read and the source.
+	Skipped  int64 `json:"skipped"`
+	Repeated int64 `json:"repeated"`
+	Wrong    int64 `json:"wrong"`
+}
+
+// Rehearsal is the report of a drill. The grades mean nothing if NotGraded is set.
+type Rehearsal struct {
+	Time            time.Time      `json:"time"`
+	Target          string         `json:"target"`
+	RecoverySeconds float64        `json:"recovery_seconds"`
+	NotGraded       string         `json:"not_graded,omitempty"`
+	AtRiskRecords   int64          `json:"at_risk_records"`
+	AtRiskSeconds   float64        `json:"at_risk_seconds"`
+	Partitions      []Boundary     `json:"partitions"`
+	Groups          []DrilledGroup `json:"groups"`
+}
+
+// Passed reports a graded drill in which all was ready and no record was skipped or wrong.
+func (r Rehearsal) Passed() bool {
+	return r.NotGraded == "" && !slices.ContainsFunc(r.Partitions, func(b Boundary) bool { return b.Error != "" }) &&
+		!slices.ContainsFunc(r.Groups, func(g DrilledGroup) bool { return g.Skipped+g.Wrong > 0 || g.Exception() != "" })
+}
+
+// Drill is when a drill last passed on a link.
+type Drill struct {
+	Source      string     `json:"source"`
+	Target      string     `json:"target"`
+	LastSuccess *time.Time `json:"last_success"`
 }

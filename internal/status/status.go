@@ -125,4 +125,5 @@ type Report struct {
 	Lanes      []Lane      `json:"lanes"`
 	Cleaner    []Cleaning  `json:"cleaner"`
 	GroupSyncs []GroupSync `json:"group_syncs"`
+	Drills     []Drill     `json:"drills"`
 }

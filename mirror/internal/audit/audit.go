@@ -31,6 +31,8 @@ type Side struct {
 	Cluster   *kafka.Cluster
 	Span      kafka.Span
 	Compacted bool
+	// Echoes, unless nil, gives the judge of which producers' batches are left out.
+	Echoes func(ctx context.Context, topic string) func(producer int64) (bool, error)
 }
 
 // Lane is one comparison.
@@ -66,12 +68,6 @@ func (l Lane) Compare(ctx context.Context) status.Comparison {
 	return a.Comparison
 }
 
-func (a *audit) open(side Side, tp kafka.TopicPartition, from, to int64) *stream {
-	s := &stream{cluster: side.Cluster, workshop: a.Workshop, from: max(from, side.Span.Start), to: to, space: batch.NewWorkspace(a.Workshop.Limit())}
-	s.route, s.err = side.Cluster.Metadata().Route(tp)
-	return s
-}
-
 func (a *audit) run(ctx context.Context, key state.Lane) error {
 	m := a.Surveyed.Map
 	if len(m) == 0 {
@@ -87,13 +83,13 @@ func (a *audit) run(ctx context.Context, key state.Lane) error {
 		beyond, _ := m.Translate(to)
 		end = beyond.Offset
 	} else if last.Hold == state.Promoted {
-		end = last.Base // what follows is the target's own
+		end = last.Checked // what follows is the target's own
 	}
-	a.source = a.open(a.Source, kafka.TopicPartition{Topic: key.Topic, Partition: key.Partition}, from, a.Source.Span.End)
+	a.source = open(a.Source, a.Workshop, key.From(), from, a.Source.Span.End)
 	if a.source.route.TopicID.Differs(last.Position.TopicID) {
 		return errors.New("the source topic was created again, and the lane has not reached the new one")
 	}
-	a.target = a.open(a.Target, key.Target(), first.Offset, end)
+	a.target = open(a.Target, a.Workshop, key.Target(), first.Offset, end)
 	a.source.next(ctx)
 	a.target.next(ctx)
 	for _, s := range m {

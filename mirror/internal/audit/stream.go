@@ -19,7 +19,7 @@ type stream struct {
 	batch.Record // the current one
 	err          error
 
-	cluster  *kafka.Cluster
+	Side
 	workshop *memory.Workshop
 	route    kafka.Route
 	from, to int64
@@ -27,6 +27,28 @@ type stream struct {
 	batches  []byte
 	space    *batch.Workspace
 	records  batch.Records
+}
+
+func open(side Side, workshop *memory.Workshop, tp kafka.TopicPartition, from, to int64) *stream {
+	s := &stream{Side: side, workshop: workshop, from: max(from, side.Span.Start), to: to, space: batch.NewWorkspace(workshop.Limit())}
+	s.route, s.err = side.Cluster.Metadata().Route(tp)
+	return s
+}
+
+// Each visits what a partition still holds of its committed records in [from, to).
+func Each(ctx context.Context, side Side, workshop *memory.Workshop, tp kafka.TopicPartition, from, to int64, visit func(*batch.Record) error) error {
+	if from >= to {
+		return nil
+	} else if side.Span = side.Cluster.Span(ctx, tp); side.Span.Err != nil {
+		return side.Span.Err
+	}
+	s := open(side, workshop, tp, from, to)
+	for s.next(ctx); s.Offset != exhausted; s.next(ctx) {
+		if err := visit(&s.Record); err != nil {
+			return err
+		}
+	}
+	return s.err
 }
 
 // next moves to the next record.
@@ -48,9 +70,13 @@ func (s *stream) next(ctx context.Context) {
 			s.Offset = exhausted
 			return
 		default:
-			got, err := ingest.ReadCommitted(ctx, s.cluster, s.workshop, s.route, s.from, s.to, s.buf[:0])
+			var echoes func(int64) (bool, error)
+			if s.Echoes != nil {
+				echoes = s.Echoes(ctx, s.route.Topic)
+			}
+			got, err := ingest.ReadCommitted(ctx, s.Cluster, s.workshop, s.route, s.from, s.to, s.buf[:0], echoes)
 			if err != nil {
-				s.err = fmt.Errorf("read %s on %s at offset %d: %w", s.route.TopicPartition, s.cluster.Name, s.from, err)
+				s.err = fmt.Errorf("read %s on %s at offset %d: %w", s.route.TopicPartition, s.Cluster.Name, s.from, err)
 			}
 			s.buf, s.batches, s.from = got.Batches, got.Batches, got.Next
 		}

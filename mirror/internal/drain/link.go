@@ -48,6 +48,7 @@ var errNoSource = errors.New("the source has not been reached yet")
 type Options struct {
 	Source   *ingest.Source
 	Target   kafka.Options
+	Config   *config.Config
 	Mirrors  []*config.Mirror
 	Spool    *spool.Spool
 	Workshop *memory.Workshop
@@ -117,13 +118,16 @@ func NewLink(opt Options, changed pause.Signal) *Link {
 	return k
 }
 
+// TargetID is the target's cluster id, or empty while that is not known.
+func (k *Link) TargetID() string { return k.cluster.ID() }
+
 // tick is how often progress is stored and the target is looked at.
 func (k *Link) tick() time.Duration { return min(k.refresh, 5*time.Second) }
 
 // Attach adds a partition's lanes.
 func (k *Link) Attach(p *ingest.Partition) {
 	for _, m := range k.Mirrors {
-		if selected, _ := m.Topics.Match(p.Topic); !selected {
+		if !k.Config.Sends(m, k.Target.Name, p.Topic) {
 			continue
 		}
 		name, fault := m.Rename.Apply(m.Source, p.Topic)

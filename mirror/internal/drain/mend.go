@@ -185,7 +185,7 @@ func (l *lane) want() topics.Want {
 
 // checkLoop refuses to copy a cluster's topic into itself, or to copy the copy.
 func (l *lane) checkLoop() error {
-	if l.link.cluster.ID() == l.link.Source.Kafka().ID() && l.mirror.Rename.Yields(l.mirror.Source, l.source.Topic) {
+	if _, isCopy := l.mirror.Rename.Undo(l.mirror.Source, l.source.Topic); isCopy && l.link.cluster.ID() == l.link.Source.Kafka().ID() {
 		return &obstacle{state: status.Blocked, cause: fmt.Errorf("source and target are the same cluster (%.80q), so the topic would be copied without end", l.link.cluster.ID()),
 			remedy: "correct the brokers, or set rename and keep the new names out of the whitelist"}
 	}
@@ -246,7 +246,7 @@ func (l *lane) adopt(stored *state.Epoch, found *handover.Findings, end int64) {
 	for _, incident := range found.Incidents(stored.Claim, w.Position.Next) {
 		l.report(w.Record(incident))
 	}
-	w.Foreign = w.Foreign || found.Foreign > 0
+	w.Foreign, w.ForeignEnd = w.Foreign || found.Foreign > 0, max(w.ForeignEnd, found.ForeignEnd)
 	w.Save()
 	l.unsure = false
 }

@@ -21,7 +21,7 @@ import (
 
 var errPromoted = &obstacle{
 	state: status.Promoted, awaits: control.Resume, cause: errors.New("a failover has promoted the target topic"),
-	remedy: "to abandon the failover and mirror into the topic again, run `mirrord lane resume --topic`",
+	remedy: "run `mirrord failback`, or abandon the failover with `mirrord lane resume --topic`",
 }
 
 // respectPromotion keeps a promoted lane unclaimed, unless an operator lifts that.
@@ -61,7 +61,7 @@ func (k *Link) syncGroups(ctx context.Context) {
 	if !slices.ContainsFunc(k.Mirrors, func(m *config.Mirror) bool { return m.Groups != nil }) {
 		return
 	}
-	sync := groups.Sync{Source: k.Source.Kafka(), Target: k.cluster}
+	sync := groups.Sync{Source: k.Source.Kafka(), Target: k.cluster, Inbound: k.Source.Origins.Store}
 	for pause.For(ctx, k.refresh) {
 		s := k.session.Load()
 		if s == nil {
@@ -73,16 +73,8 @@ func (k *Link) syncGroups(ctx context.Context) {
 				mirrors[l.key()] = l.mirror
 			}
 		}
-		moved, err := sync.Round(ctx, s.store, slices.Collect(maps.Keys(mirrors)), func(group string) func(state.Lane) bool {
-			following := slices.DeleteFunc(slices.Clone(k.Mirrors), func(m *config.Mirror) bool {
-				matches, _ := m.Groups.Match(group)
-				return !matches
-			})
-			if len(following) == 0 {
-				return nil
-			}
-			return func(lane state.Lane) bool { return slices.Contains(following, mirrors[lane]) }
-		})
+		follows := groups.Matching(k.Mirrors, func(lane state.Lane, m *config.Mirror) bool { return mirrors[lane] == m }, nil)
+		moved, err := sync.Round(ctx, s.store, slices.Collect(maps.Keys(mirrors)), follows)
 		k.board.Track(ctx, "groups", err, "cannot sync groups", "groups are synced again")
 		k.showGroups(ctx, moved, err)
 	}
@@ -111,4 +103,15 @@ func (k *Link) Groups() (status.GroupSync, bool) {
 	defer k.mu.Unlock()
 	k.groups.Source, k.groups.Target = k.Source.Kafka().Name, k.Target.Name
 	return k.groups, slices.ContainsFunc(k.Mirrors, func(m *config.Mirror) bool { return m.Groups != nil })
+}
+
+// Drill says when a drill last passed on the link.
+func (k *Link) Drill() status.Drill {
+	drill := status.Drill{Source: k.Source.Kafka().Name, Target: k.Target.Name}
+	if s := k.session.Load(); s != nil {
+		if passed := s.store.Drill(k.Source.Kafka().ID()); !passed.IsZero() {
+			drill.LastSuccess = &passed
+		}
+	}
+	return drill
 }

@@ -53,8 +53,7 @@ func (l *lane) settle(f flight, offset int64, err error) {
 		l.fail(f, err)
 		return
 	}
-	w.Land(f.seq, offset)
-	w.Settled, w.Checked, w.Position.Next = f.seq+f.count, offset+f.count, f.next
+	w.Acknowledge(f.count, offset, f.next)
 	if l.flights == 0 {
 		l.lastActive = f.maxTime
 	}

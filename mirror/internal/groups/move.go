@@ -21,12 +21,13 @@ const parallelGroups = 16
 
 var (
 	errLive    = errors.New("it has members on the target")
-	errForeign = errors.New("another writer uses the target partition, and a commit could skip its records")
+	errForeign = errors.New("another writer uses the target partition and is not mirrored back, so a commit could skip its records")
 )
 
 // Mover commits the translations of saved commits.
 type Mover struct {
 	Target *kafka.Cluster
+	Store  *state.Store
 	// Lanes are the offset maps, all of one source, that commits may be moved through.
 	Lanes  map[state.Lane]*handover.Surveyed
 	DryRun bool
@@ -79,7 +80,7 @@ func (m Mover) translate(name string, saved state.Group, lanes map[kafka.TopicPa
 	for topic, partitions := range saved.Commits {
 		for partition, offset := range partitions {
 			for _, lane := range lanes[kafka.TopicPartition{Topic: topic, Partition: partition}] {
-				g.Commits = append(g.Commits, Translate(lane, m.Lanes[lane], offset))
+				g.Commits = append(g.Commits, m.place(lane, offset, saved.Origins[lane.From().String()]))
 			}
 		}
 	}
@@ -89,15 +90,15 @@ func (m Mover) translate(name string, saved state.Group, lanes map[kafka.TopicPa
 	return g
 }
 
-// Translate says where one commit leads, or why that is not known.
-func Translate(lane state.Lane, s *handover.Surveyed, offset int64) status.Commit {
-	c := status.Commit{Topic: lane.Topic, Partition: lane.Partition, TargetTopic: lane.TargetTopic, SourceOffset: offset}
+// place says where one commit leads, or why that is not known.
+func (m Mover) place(lane state.Lane, offset int64, origins map[string]int64) status.Commit {
+	c, s := status.Commit{Topic: lane.Topic, Partition: lane.Partition, TargetTopic: lane.TargetTopic, SourceOffset: offset}, m.Lanes[lane]
 	t, err := s.Translate(offset)
 	if errors.Is(err, handover.ErrExpired) {
 		t.Offset, err = s.Span.Start, nil // the first record that is left; any lower offset would reset the consumer
 	}
-	if err == nil && s.History.Current().Foreign {
-		err = errForeign
+	if s.Err == nil && s.Unsure == nil && s.History.Current().Foreign {
+		t.Offset, err = m.amongWriters(lane, t.Offset, err, origins)
 	}
 	if err != nil {
 		c.LeftAlone = err.Error()
@@ -105,6 +106,31 @@ func Translate(lane state.Lane, s *handover.Surveyed, offset int64) status.Commi
 		c.TargetOffset, c.Shortfall = &t.Offset, t.Shortfall
 	}
 	return c
+}
+
+// amongWriters lowers a translation until it skips no other writer's record that
+// the group has not read. It may then repeat some. unmapped is why there is none.
+func (m Mover) amongWriters(lane state.Lane, offset int64, unmapped error, origins map[string]int64) (int64, error) {
+	s := m.Lanes[lane]
+	foreignEnd := s.History.Current().ForeignEnd
+	own, returns := origins[m.Target.ID()]
+	switch {
+	case !returns && foreignEnd > s.Map[0].Base:
+		return 0, errForeign
+	case returns && unmapped != nil && own <= s.Map[0].Base:
+		offset, unmapped = own, nil // the group has yet to reach the map
+	case returns && own < foreignEnd:
+		offset = min(offset, own)
+	}
+	for origin, unread := range origins {
+		lane.Source = origin
+		if h := m.Store.History(lane); h.Current() != nil {
+			if t, ok := h.Map(h.Current().Stored()).Translate(unread); !ok || t.Offset < foreignEnd {
+				offset = min(offset, t.Offset)
+			}
+		}
+	}
+	return max(offset, s.Span.Start), unmapped
 }
 
 // commit moves a group forwards, and never back.

@@ -3,10 +3,13 @@ package groups
 import (
 	"context"
 	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"mirrord/config"
 	"mirrord/internal/kafka"
 	"mirrord/internal/status"
 	"mirrord/mirror/internal/handover"
@@ -19,11 +22,34 @@ const renewEvery = time.Hour
 // Sync is the group sync of one link, for one goroutine.
 type Sync struct {
 	Source, Target *kafka.Cluster
-	renewed        time.Time
+	// Inbound gives the source's own state, or nil if no mirror writes to it.
+	Inbound func(context.Context) (*state.Store, error)
+	renewed time.Time
 }
 
 // Follows reports whether a group's position follows on a lane.
 type Follows func(group string) func(state.Lane) bool
+
+// ScratchPrefix begins the names of a drill's groups, which never follow.
+const ScratchPrefix = "mirrord-rehearsal-"
+
+// Matching follows each group on the lanes of the mirrors whose pattern matches
+// it, and the groups in also on every lane.
+func Matching(mirrors []*config.Mirror, owns func(state.Lane, *config.Mirror) bool, also map[string]state.Group) Follows {
+	return func(group string) func(state.Lane) bool {
+		_, named := also[group]
+		matching := slices.DeleteFunc(slices.Clone(mirrors), func(m *config.Mirror) bool {
+			matches, _ := m.Groups.Match(group)
+			return !matches && !named
+		})
+		if len(matching) == 0 || strings.HasPrefix(group, ScratchPrefix) {
+			return nil
+		}
+		return func(lane state.Lane) bool {
+			return slices.ContainsFunc(matching, func(m *config.Mirror) bool { return owns(lane, m) })
+		}
+	}
+}
 
 // Round saves the source's commits on the lanes, and moves the groups. Groups
 // that were saved earlier are moved even if the source cannot be read, since
@@ -41,7 +67,7 @@ func (s *Sync) Round(ctx context.Context, store *state.Store, lanes []state.Lane
 	maps.DeleteFunc(surveyed, func(lane state.Lane, _ *handover.Surveyed) bool { return store.Promoted(lane) })
 	saved := store.Groups(s.Source.ID())
 	maps.DeleteFunc(saved, func(name string, _ state.Group) bool { return follows(name) == nil })
-	mover := Mover{Target: s.Target, Lanes: surveyed, Renew: time.Since(s.renewed) > renewEvery}
+	mover := Mover{Target: s.Target, Store: store, Lanes: surveyed, Renew: time.Since(s.renewed) > renewEvery}
 	if mover.Renew {
 		s.renewed = time.Now()
 	}
@@ -53,6 +79,10 @@ func (s *Sync) save(ctx context.Context, store *state.Store, lanes []state.Lane,
 	if err != nil {
 		return err
 	}
+	inbound, err := s.inboundMaps(ctx)
+	if err != nil {
+		return err
+	}
 	saved := store.Groups(s.Source.ID())
 	var group errgroup.Group
 	group.SetLimit(parallelGroups)
@@ -60,7 +90,7 @@ func (s *Sync) save(ctx context.Context, store *state.Store, lanes []state.Lane,
 		if on := follows(name); on != nil {
 			group.Go(func() error {
 				commits, err := s.Source.GroupCommits(ctx, name)
-				if merged := merge(saved[name], commits, lanes, on); err == nil && merged != nil {
+				if merged := merge(saved[name], commits, lanes, on, inbound); err == nil && merged != nil {
 					store.SaveGroup(s.Source.ID(), name, *merged)
 				}
 				return err
@@ -70,22 +100,53 @@ func (s *Sync) save(ctx context.Context, store *state.Store, lanes []state.Lane,
 	return group.Wait()
 }
 
+// inboundMaps gives the maps of the lanes that write to the source under unchanged
+// names, by partition and by the id of the cluster that they read.
+func (s *Sync) inboundMaps(ctx context.Context) (map[kafka.TopicPartition]map[string]state.Map, error) {
+	store, err := s.Inbound(ctx)
+	if store == nil || err != nil {
+		return nil, err
+	}
+	all := map[kafka.TopicPartition]map[string]state.Map{}
+	for lane := range store.Lanes() {
+		if h := store.History(lane); lane.Topic == lane.TargetTopic && h.Current() != nil {
+			if all[lane.Target()] == nil {
+				all[lane.Target()] = map[string]state.Map{}
+			}
+			all[lane.Target()][lane.Source] = h.Map(h.Current().Stored())
+		}
+	}
+	return all, nil
+}
+
 // merge gives a group with the commits on the lanes laid over it, or nil if that
 // changes nothing. Commits on other lanes, such as promoted ones, stay as they are.
-func merge(saved state.Group, commits kafka.Commits, lanes []state.Lane, on func(state.Lane) bool) *state.Group {
-	merged, changed := state.Group{Time: time.Now().UTC(), Commits: map[string]map[int32]int64{}}, false
+func merge(saved state.Group, commits kafka.Commits, lanes []state.Lane, on func(state.Lane) bool, inbound map[kafka.TopicPartition]map[string]state.Map) *state.Group {
+	merged, changed := state.Group{Time: time.Now().UTC(), Commits: map[string]map[int32]int64{}, Origins: map[string]map[string]int64{}}, false
+	maps.Copy(merged.Origins, saved.Origins)
 	for topic, partitions := range saved.Commits {
 		merged.Commits[topic] = maps.Clone(partitions)
 	}
 	for _, lane := range lanes {
-		offset, committed := commits[kafka.TopicPartition{Topic: lane.Topic, Partition: lane.Partition}]
-		if old, known := merged.Commits[lane.Topic][lane.Partition]; !committed || known && old == offset || !on(lane) {
+		offset, committed := commits[lane.From()]
+		if !committed || !on(lane) {
+			continue
+		}
+		origins := map[string]int64{}
+		for origin, m := range inbound[lane.From()] {
+			if unread, current := m.Reverse(offset); current {
+				origins[origin] = unread
+			}
+		}
+		if old, known := merged.Commits[lane.Topic][lane.Partition]; known && old == offset && maps.Equal(origins, merged.Origins[lane.From().String()]) {
 			continue
 		}
 		if changed = true; merged.Commits[lane.Topic] == nil {
 			merged.Commits[lane.Topic] = map[int32]int64{}
 		}
-		merged.Commits[lane.Topic][lane.Partition] = offset
+		if merged.Commits[lane.Topic][lane.Partition] = offset; len(origins) > 0 {
+			merged.Origins[lane.From().String()] = origins
+		}
 	}
 	if !changed {
 		return nil

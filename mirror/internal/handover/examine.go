@@ -29,8 +29,8 @@ type Examination struct {
 // Findings is what the target showed.
 type Findings struct {
 	state.Tail
-	// Foreign counts offsets that another writer took.
-	Foreign int64
+	// Foreign counts offsets that another writer took, the last of them below ForeignEnd.
+	Foreign, ForeignEnd int64
 	// Strays counts records of ours that are out of place, and Doubtful those
 	// that may have landed where the evidence is gone. Both end up repeated.
 	Strays, Doubtful int64
@@ -143,7 +143,7 @@ func (w *walk) visit(b batch.Batch) error {
 	w.cursor = b.EndOffset()
 	switch p, own := producerOf(b), w.epoch.ID.Producer; {
 	case !w.History.Ours(p.ID):
-		w.Foreign += b.Span()
+		w.Foreign, w.ForeignEnd = w.Foreign+b.Span(), b.EndOffset()
 	case b.Control():
 	case p == own:
 		w.visitOwn(b)

@@ -16,7 +16,7 @@ func (t *Taker) succeed(ctx context.Context, h *state.History, r *Request) error
 		w.Standing = prior.Standing
 	}
 	if r.Reseed {
-		w.Hold, w.Foreign = "", false
+		w.Hold, w.Foreign, w.ForeignEnd = "", false, 0
 		incidents = []state.Incident{{Kind: state.Reseeded, From: w.From, To: w.From, Repeated: r.Span.End - r.Span.Start}}
 	} else if prior != nil {
 		found, err := Examination{t.Cluster, r.route, h, r.Span, Unlimited, w.ID}.Run(ctx)
@@ -27,16 +27,19 @@ func (t *Taker) succeed(ctx context.Context, h *state.History, r *Request) error
 		late = follow(w, prior, found)
 	}
 	if prior == nil && !r.Reseed && r.Span.End > r.Span.Start && h.Unstarted(w.ID) == 0 {
-		w.Foreign = true
+		w.Foreign, w.ForeignEnd = true, r.Span.End
 		incidents = []state.Incident{{Kind: state.ForeignWriter, From: w.From, To: w.From}}
-	}
-	if r.Promote {
-		w.Hold, w.Closed = state.Promoted, true
 	}
 	base := r.Span.End
 	if r.fenced {
 		base++ // the marker
 	}
+	if r.Hold != nil {
+		if w.Hold = *r.Hold; w.Hold == state.Promoted {
+			w.Boundary = base
+		}
+	}
+	w.Closed = r.Close
 	w.Start(base, late)
 	for _, incident := range incidents {
 		r.Incidents = append(r.Incidents, w.Record(incident))
@@ -62,7 +65,7 @@ func follow(w *state.Writer, prior *state.Epoch, found *Findings) *state.Table {
 	if found.Resend != nil && w.Position.Lineage == ended.Lineage {
 		w.Position.Next = min(w.Position.Next, *found.Resend)
 	}
-	w.Foreign = w.Foreign || found.Foreign > 0
+	w.Foreign, w.ForeignEnd = w.Foreign || found.Foreign > 0, max(w.ForeignEnd, found.ForeignEnd)
 	w.From, w.Cut = w.Position.Next, found.Cut
 	w.Prior = &state.Prior{ID: prior.ID, Settled: found.Settled, Next: ended.Next, Late: found.Late.Origin}
 	if found.Settled == 0 && found.Cut == nil && w.Position.Lineage == ended.Lineage && w.From >= prior.From {

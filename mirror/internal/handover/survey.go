@@ -80,7 +80,7 @@ func (s *Surveyed) examine(ctx context.Context, cluster *kafka.Cluster, earlier 
 		s.Span.End = max(s.Span.End, current.Checked) // its writer has moved on since we asked
 	}
 	span := s.Span
-	if !read || current.Hold == state.Promoted {
+	if !read || current.Hold == state.Promoted && current.Closed {
 		span.End = min(span.End, current.Checked)
 	}
 	found, err := Examination{Cluster: cluster, Route: route, History: s.History, Span: span, Sent: Unlimited}.Run(ctx)

@@ -62,8 +62,10 @@ type Request struct {
 	Filled bool
 	// Reseed starts at Origin whatever the history says.
 	Reseed bool
-	// Promote makes the claim a closed one that keeps every daemon out.
-	Promote bool
+	// Hold, unless nil, replaces the hold of a lane that has a history.
+	Hold *state.Hold
+	// Close says that nothing will be sent under the claim.
+	Close bool
 
 	Writer    *state.Writer
 	Incidents []state.Incident
@@ -133,7 +135,7 @@ func (t *Taker) screen(ctx context.Context, store *state.Store, requests []*Requ
 			return ErrTargetRecreated
 		case known:
 			return nil
-		case r.Promote:
+		case r.Hold != nil:
 			return errNotStarted
 		case shared && !other.TargetID.Differs(r.route.TopicID):
 			return ErrOtherSource

@@ -64,7 +64,7 @@ func (p *Partition) Refetch(ctx context.Context, log *spool.Log, from, to int64)
 	if err != nil {
 		return Refetched{}, err
 	}
-	result, err := ReadCommitted(ctx, p.source.cluster, p.source.Workshop, route, from, min(to, shared), nil)
+	result, err := ReadCommitted(ctx, p.source.cluster, p.source.Workshop, route, from, min(to, shared), nil, p.source.Origins.Echoes(ctx, p.Topic))
 	if kafka.Is(err, sarama.ErrOffsetOutOfRange) {
 		if span := p.source.cluster.Span(ctx, p.TopicPartition); span.Err == nil && span.Start > from {
 			return Refetched{Next: min(to, span.Start), Lost: true}, nil
@@ -76,12 +76,15 @@ func (p *Partition) Refetch(ctx context.Context, log *spool.Log, from, to int64)
 	return result, err
 }
 
-// ReadCommitted fetches the first committed batches of [from, to) into buf.
-func ReadCommitted(ctx context.Context, cluster *kafka.Cluster, workshop *memory.Workshop, route kafka.Route, from, to int64, buf []byte) (result Refetched, err error) {
+// ReadCommitted fetches the first committed batches of [from, to) into buf. It leaves
+// out those that echoes, if it is not nil, reports.
+func ReadCommitted(ctx context.Context, cluster *kafka.Cluster, workshop *memory.Workshop, route kafka.Route, from, to int64, buf []byte,
+	echoes func(producer int64) (bool, error),
+) (result Refetched, err error) {
 	opt := kafka.FetchOptions{Committed: true, MaxBytes: refetchBytes}
 	err = cluster.FetchOne(ctx, opt, kafka.Want{Route: route, Offset: from, LastEpoch: -1}, func(got *kafka.Fetched) error {
 		got.Batches = below(got.Batches, to)
-		kept, err := (&sifter{workshop: workshop}).sift(got, from)
+		kept, err := (&sifter{workshop: workshop}).sift(got, from, echoes)
 		if result = (Refetched{Batches: append(buf, kept.batches...), Next: kept.next, Epoch: kept.epoch}); result.Next == from {
 			return cmp.Or(err, fmt.Errorf("nothing can be read at offset %d; a transaction may be open there", from))
 		}

@@ -183,11 +183,11 @@ func (f *fetcher) fetch(ctx context.Context, wait time.Duration) (err error) {
 	}
 	f.round++
 	opt := kafka.FetchOptions{Committed: true, Wait: wait, MaxBytes: fetchBytes}
-	return f.conn.Fetch(ctx, opt, f.wants, func(i int, got *kafka.Fetched) { f.take(f.asked[i], f.wants[i].Offset, got) })
+	return f.conn.Fetch(ctx, opt, f.wants, func(i int, got *kafka.Fetched) { f.take(ctx, f.asked[i], f.wants[i].Offset, got) })
 }
 
 // take stores one partition's answer.
-func (f *fetcher) take(a asked, from int64, got *kafka.Fetched) {
+func (f *fetcher) take(ctx context.Context, a asked, from int64, got *kafka.Fetched) {
 	if _, end := a.log.Range(); end != from || a.Latest() != a.log {
 		return // the log moved on while we waited
 	}
@@ -199,7 +199,7 @@ func (f *fetcher) take(a asked, from int64, got *kafka.Fetched) {
 	if len(got.Batches) > 0 {
 		f.busy[a.Partition] = f.round
 	}
-	kept, cause := f.sift(got, from)
+	kept, cause := f.sift(got, from, f.source.Origins.Echoes(ctx, a.Topic))
 	refused, err := a.store(from, kept)
 	cause = cmp.Or(refused, cause)
 	if kept.next > from {
@@ -215,7 +215,7 @@ func (f *fetcher) take(a asked, from int64, got *kafka.Fetched) {
 		f.source.Release()
 	case cause != nil:
 		_, end := a.log.Range()
-		a.setTrouble(fmt.Errorf("the source's batch at offset %d: %w", end, cause), f.source.Refresh)
+		a.setTrouble(fmt.Errorf("the source's batch at offset %d: %w", end, cause), min(f.source.Refresh, 5*time.Second))
 	default:
 		a.setTrouble(nil, 0)
 	}

@@ -30,7 +30,7 @@ type sifted struct {
 
 // sift works in place in got.Batches unless a batch must be rebuilt. With an
 // error, it still gives all that came before the batch at fault.
-func (s *sifter) sift(got *kafka.Fetched, from int64) (sifted, error) {
+func (s *sifter) sift(got *kafka.Fetched, from int64, echoes func(producer int64) (bool, error)) (sifted, error) {
 	out := sifted{batches: got.Batches[:0], next: from}
 	inPlace := true
 	s.begin(got.Aborted)
@@ -48,6 +48,11 @@ func (s *sifter) sift(got *kafka.Fetched, from int64) (sifted, error) {
 			end, epoch = b.EndOffset(), b.LeaderEpoch()
 		}
 		keep, err := s.committed(b)
+		if keep && !b.Legacy() && echoes != nil {
+			var echo bool
+			echo, err = echoes(b.ProducerID())
+			keep = !echo
+		}
 		if err != nil {
 			return out, err
 		}

@@ -61,6 +61,8 @@ type note struct {
 // Source is the running ingest of one cluster.
 type Source struct {
 	Options
+	// Origins must be set before Run.
+	Origins *Origins
 	cluster *kafka.Cluster
 	board   *notice.Board
 	attach  func(*Partition)
@@ -280,4 +282,7 @@ func (s *Source) saveNote() error {
 }
 
 // Close frees the connections, once neither Run nor any follower is running.
-func (s *Source) Close() { s.cluster.Close() }
+func (s *Source) Close() {
+	s.cluster.Close()
+	s.Origins.Cluster.Close()
+}

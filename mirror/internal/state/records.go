@@ -84,8 +84,12 @@ const (
 
 // Standing is what a claim inherits from the one before.
 type Standing struct {
-	Hold     Hold  `json:"hold,omitempty"`
-	Foreign  bool  `json:"foreign,omitempty"` // someone else has written to the target partition
+	Hold    Hold `json:"hold,omitempty"`
+	Foreign bool `json:"foreign,omitempty"` // someone else has written to the target partition
+	// ForeignEnd is a target offset from which on no such record has been seen.
+	ForeignEnd int64 `json:"foreign_end,omitempty"`
+	// Boundary is the first target offset after the last promotion.
+	Boundary int64 `json:"boundary,omitempty"`
 	Lost     int64 `json:"lost,omitempty"`
 	Repeated int64 `json:"repeated,omitempty"`
 }
@@ -167,6 +171,7 @@ const (
 	kindProducer = "producer"
 	kindGroup    = "group"
 	kindReport   = "report"
+	kindDrill    = "drill"
 )
 
 func claimKey(kind string, lane Lane, id ClaimID) string { return lane.key(kind) + "/" + id.String() }

@@ -12,6 +12,9 @@ import (
 type Group struct {
 	Time    time.Time                  `json:"time"`
 	Commits map[string]map[int32]int64 `json:"commits"` // by source topic and partition
+	// Origins is for source partitions that mirrors also write to, by their names. It
+	// has, by cluster id, the first offset there that the group had not read.
+	Origins map[string]map[string]int64 `json:"origins,omitempty"`
 }
 
 // Report is a daemon's last word on a source.
@@ -32,7 +35,9 @@ type Backlog struct {
 // named is a group, or an owner, of one source.
 type named struct{ source, name string }
 
-func (n named) key(kind string) string { return plainKey(kind, n.source) + "/" + url.PathEscape(n.name) }
+func (n named) key(kind string) string {
+	return plainKey(kind, n.source) + "/" + url.PathEscape(n.name)
+}
 
 func applyNamed[V Group | Report](all map[named]V, source string, rest []string, value []byte) error {
 	if len(rest) != 1 {
@@ -99,4 +104,28 @@ func (v *view) Promoted(lane Lane) bool {
 		claim, _ = v.Current(lane)
 	}
 	return claim.Hold == Promoted
+}
+
+// Inbound gives the names, by cluster id, of the sources that fill a topic under
+// its own name.
+func (v *view) Inbound(topic string) map[string]string {
+	sources := map[string]string{}
+	for lane, claim := range v.Lanes() {
+		if lane.Topic == topic && lane.TargetTopic == topic {
+			sources[lane.Source] = claim.Source
+		}
+	}
+	return sources
+}
+
+// Drill is when a drill last passed for a source, or zero.
+func (v *view) Drill(source string) time.Time {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.drills[source]
+}
+
+// SaveDrill queues the time of a drill that passed.
+func (s *Store) SaveDrill(source string, passed time.Time) {
+	s.put(map[string][]byte{plainKey(kindDrill, source): passed.AppendFormat(nil, time.RFC3339Nano)})
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"os"
+	"runtime"
 	"slices"
 	"sort"
 	"strconv"
@@ -166,4 +167,30 @@ func FuzzApply(f *testing.F) {
 			s.Trim(testLane, 3)
 		}
 	})
+}
+
+// The map is counted twice, as a daemon holds it: what was read, and a snapshot in use.
+func BenchmarkAMapOfTenMillionGaps(b *testing.B) {
+	var before, after runtime.MemStats
+	for b.Loop() {
+		runtime.GC()
+		runtime.ReadMemStats(&before)
+		s := newTestStore()
+		w := s.NewWriter(testLane, Claim{})
+		for w.Start(0, &Table{}); w.Settled < 50e6; w.Settled += 5 {
+			if w.Plan(w.Settled, w.Settled+w.Settled/5); w.Settled%50_000 == 0 {
+				w.Save()
+				s.loopBack(b)
+			}
+		}
+		w.Save()
+		s.loopBack(b)
+		m := s.currentMap()
+		runtime.GC()
+		runtime.ReadMemStats(&after)
+		if got, _ := m.Translate(6e6); got.Offset != 5e6 || len(s.Lanes()) != 1 {
+			b.Fatalf("offset 6,000,000 gives %d", got.Offset)
+		}
+	}
+	b.ReportMetric(float64(after.HeapAlloc-before.HeapAlloc)/(1<<20), "MiB")
 }

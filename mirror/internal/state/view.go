@@ -23,6 +23,7 @@ type view struct {
 	lanes     map[Lane]*laneRecords
 	owners    map[string]owner
 	producers map[int64]bool
+	drills    map[string]time.Time
 	groups    map[named]Group
 	reports   map[named]Report
 }
@@ -51,6 +52,7 @@ func (e *Epoch) tables() map[string]*Table {
 
 func (v *view) init() {
 	v.lanes, v.owners, v.producers = map[Lane]*laneRecords{}, map[string]owner{}, map[int64]bool{}
+	v.drills = map[string]time.Time{}
 	v.groups, v.reports = map[named]Group{}, map[named]Report{}
 }
 
@@ -75,6 +77,9 @@ func (v *view) apply(key string, value []byte) error {
 		id, err := strconv.ParseInt(name, 10, 64)
 		v.producers[id] = err == nil
 		return err
+	case kindDrill:
+		var passed time.Time
+		return store(v.drills, name, value, &passed, func() error { return passed.UnmarshalText(value) })
 	case kindGroup:
 		return applyNamed(v.groups, name, parts[3:], value)
 	case kindReport:

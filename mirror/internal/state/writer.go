@@ -59,6 +59,16 @@ func (w *Writer) Planned(seq int64) (offset, length int64) { return w.plan.Run(s
 // Land says that a sequence not anchored before is at a target offset.
 func (w *Writer) Land(seq, offset int64) { w.anchors.set(seq, offset) }
 
+// Acknowledge settles the next count sequences, which landed from a target offset
+// on and bring the source position to next. Offsets skipped are another writer's.
+func (w *Writer) Acknowledge(count, offset, next int64) {
+	if offset > w.Checked {
+		w.Foreign, w.ForeignEnd = true, offset
+	}
+	w.Land(w.Settled, offset)
+	w.Settled, w.Checked, w.Position.Next = w.Settled+count, offset+count, next
+}
+
 // Record adds an incident and its counts to the lane's history.
 func (w *Writer) Record(incident Incident) Incident {
 	incident.Time, incident.Lineage = time.Now().UTC(), w.Position.Lineage
