@@ -130,6 +130,7 @@ func TestLateDeliveryLeavesOutKeysWrittenSince(t *testing.T) {
 	s.native(tp).send(keyed("a=newer")...)
 	s.command("failback", "--topic", tp.name, "--stranded", "deliver").expect(0)
 	s.runOnce().expect(0)
+	s.command("verify", "--json").expect(0, `"excused": 1`)
 	check(t, errors.Join(wantEqual("west", spell(s.west.read(tp.name, 0)), "a=1 a=newer b=stranded"),
 		wantEqual("east", spell(s.east.read(tp.name, 0)), "a=1 a=stranded b=stranded a=newer")))
 }

@@ -97,7 +97,13 @@ func (a *audit) run(ctx context.Context, key state.Lane) error {
 	}
 	a.passSource(ctx, to)
 	a.passTarget(ctx, exhausted)
-	// A later record, delivered or not, may yet excuse an absent one.
+	// A later record may yet excuse an absent one, though it is not delivered, or
+	// came from the target.
+	if len(a.awaited) > 0 && !a.failed() {
+		a.Source.Echoes = nil
+		a.source = open(a.Source, a.Workshop, key.From(), slices.Min(slices.Collect(maps.Values(a.awaited))), a.Source.Span.End)
+		a.source.next(ctx)
+	}
 	for ; len(a.awaited) > 0 && a.source.Offset != exhausted; a.source.next(ctx) {
 		a.supersede()
 	}
@@ -192,9 +198,11 @@ func (a *audit) supersede() {
 		return
 	}
 	if key, _, _ := a.source.KeyValue(); key != nil {
-		before := len(a.awaited)
-		delete(a.awaited, maphash.Bytes(a.seed, key))
-		a.Excused += int64(before - len(a.awaited))
+		hash := maphash.Bytes(a.seed, key)
+		if offset, awaited := a.awaited[hash]; awaited && offset < a.source.Offset {
+			delete(a.awaited, hash)
+			a.Excused++
+		}
 	}
 }
 
