@@ -13,7 +13,7 @@ test: ## everything that needs only Go
 
 race: ## the same under the race detector, the daemon included
 	go test -race $$(go list ./... | grep -v '/e2e$$')
-	go test ./e2e -parallel 4 -race-binary
+	GORACE=atexit_sleep_ms=0 go test ./e2e -parallel 4 -race-binary
 
 e2e: ## the scenarios on Apache Kafka; needs Java 17 and Maven
 	go test ./e2e -count 1 -timeout 25m -parallel 4 -real
