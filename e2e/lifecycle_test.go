@@ -380,9 +380,20 @@ func TestPriorityDecidesWhoGetsTheLinkAndTheDisk(t *testing.T) {
 	await(t, func() error { // the low topic stopped at three quarters, which leaves the high one more than its share
 		return wantEqual("the high topic has over 1.5 MiB", d.status().Spool.Topics[0].Bytes > 3<<19, true)
 	})
+	d.stop(0)
+
+	// With both backlogs spooled and both lanes under way, only the link is short.
+	s.spool = ""
+	s.start()
+	s.awaitSpooled(low)
+	s.awaitSpooled(high)
 	s.west.proxy.Up()
-	await(t, func() error { return wantEqual("under way", s.west.end(high.name, 0) > 1000, true) })
-	if sent := s.west.end(low.name, 0); sent == 0 || sent > 600 {
+	lowWhenHighPasses := func(records int64) int64 {
+		await(t, func() error { return wantEqual("under way", s.west.end(high.name, 0) > records, true) })
+		return s.west.end(low.name, 0)
+	}
+	before := lowWhenHighPasses(400)
+	if sent := lowWhenHighPasses(1400) - before; sent == 0 || sent > 600 {
 		t.Errorf("the low topic sent %d records while the high one sent 1,000", sent)
 	}
 }
