@@ -169,7 +169,7 @@ func FuzzApply(f *testing.F) {
 	})
 }
 
-// The map is counted twice, as a daemon holds it: what was read, and a snapshot in use.
+// The map is counted as a daemon holds it: what was read, and a snapshot in use.
 func BenchmarkAMapOfTenMillionGaps(b *testing.B) {
 	var before, after runtime.MemStats
 	for b.Loop() {
