@@ -17,11 +17,21 @@ type Config struct {
 	Classes  []Class
 	Memory   int64 // bytes
 	HTTP     HTTP
+	// Heartbeats are written in MirrorMaker 2's format.
+	Heartbeats []Heartbeat
+	// Keys accounts for each key of the Java properties files that were read.
+	Keys []Key
+
+	tree *tree
 }
 
 // Cluster says how to reach one Kafka cluster.
 type Cluster struct {
 	Brokers []string
+	// ClientID is what quotas go by, and Rack where the nearest replicas are.
+	ClientID, Rack string
+	TLS            *TLS  // nil for plain TCP
+	SASL           *SASL // nil for none
 }
 
 // Mirror is one source, a topic selection and its targets.
@@ -38,6 +48,61 @@ type Mirror struct {
 	MaxBandwidth    int64
 	HaltOnLoss      bool
 	RefreshInterval time.Duration
+
+	GroupsBlacklist *filter.Pattern
+	// SaveGroupsOnly keeps groups' positions for a failover, and commits none before.
+	SaveGroupsOnly bool
+	// CommitGroup is the group on the source that delivered positions are committed to.
+	CommitGroup  string
+	Partitioning Partitioning
+	// SkipRefused passes over a record that the target refuses, as an operator would.
+	SkipRefused bool
+	// ForwardCopies sends other mirrors' copies on, whatever their names show.
+	ForwardCopies     bool
+	SyncSettings      SettingsSync
+	ExcludeSettings   *filter.Pattern // nil for MirrorMaker 2's exclusions
+	SyncACLs          bool
+	ReplicationFactor int16 // 0 for the target's default
+	MM2               MM2
+}
+
+// Follows reports whether a group's position follows.
+func (m *Mirror) Follows(group string) bool {
+	in, _ := m.Groups.Match(group)
+	out, err := m.GroupsBlacklist.Match(group)
+	return in && !out && err == nil
+}
+
+// Partitioning says which target partition a record goes to. The zero value preserves it.
+type Partitioning string
+
+// ByKey places records as Java's producer does. ByKeyIfNeeded does so only on an
+// existing target topic that has another partition count.
+const (
+	ByKey         Partitioning = "key"
+	ByKeyIfNeeded Partitioning = "auto"
+)
+
+// SettingsSync says how an existing target topic's settings follow. With the zero
+// value they do, except those that someone has set on the target.
+type SettingsSync string
+
+// The other ways to sync settings.
+const (
+	OverwriteSettings SettingsSync = "overwrite"
+	LeaveSettings     SettingsSync = "off"
+)
+
+// MM2 says where MirrorMaker 2 keeps its records on the target.
+type MM2 struct {
+	Alias, OffsetsTopic, CheckpointsTopic, Group string
+	EmitCheckpoints                              bool
+}
+
+// Heartbeat is one series of records in the topic heartbeats on Target.
+type Heartbeat struct {
+	Source, Target string
+	Interval       time.Duration
 }
 
 // Start says where partitions that exist at a mirror's first start begin. The
@@ -46,6 +111,10 @@ type Start struct {
 	Latest bool
 	Time   time.Time
 	Group  string
+	MM2    bool
+	// Otherwise is latest or none, for a partition that Group or MM2 has no offset
+	// for. If it is empty, that starts at its earliest record.
+	Otherwise string
 }
 
 // Spool sizes and places the spool.

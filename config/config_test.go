@@ -110,9 +110,12 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 
 // Every key that is accepted must be read, so a bad value for it must be noticed.
 func TestEveryKeyIsReadAndDocumented(t *testing.T) {
-	manual, err := os.ReadFile("../docs/configuration.md")
-	if err != nil {
-		t.Fatal(err)
+	var manual []byte
+	for _, page := range []string{"configuration", "security"} {
+		text, err := os.ReadFile("../docs/" + page + ".md")
+		if manual = append(manual, text...); err != nil {
+			t.Fatal(err)
+		}
 	}
 	for section, keys := range sections {
 		for _, key := range keys {
@@ -122,6 +125,10 @@ func TestEveryKeyIsReadAndDocumented(t *testing.T) {
 				t.Fatal(err)
 			}
 			tree.lists[path[0]] = strings.Contains(section, "[]")
+			if key == "properties" {
+				tree.set(path, "no such file", "here")
+				tree.loadClientFiles(".")
+			}
 			delete(tree.lists, strings.Join(path, separator))
 			tree.set(append(path, "nested", "deeper"), "x", "here")
 			if readConfig(tree.root(), false); len(tree.faults) == 0 && sections[strings.Trim(section+"."+key, ".")] == nil &&

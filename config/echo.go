@@ -10,7 +10,7 @@ import (
 // through, or that the target gets straight from there.
 func (c *Config) Sends(m *Mirror, target, topic string) bool {
 	selected, _ := m.Topics.Match(topic)
-	return selected && (m.Source == target || !c.echoes(m, m.Source, target, topic))
+	return selected && (m.Source == target || m.ForwardCopies || !c.echoes(m, m.Source, target, topic))
 }
 
 func (c *Config) echoes(m *Mirror, at, target, topic string) bool {

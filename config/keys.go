@@ -12,12 +12,23 @@ import (
 // sections lists the keys of each map. "[]" stands for any item of a list, and
 // "*" for any name.
 var sections = map[string][]string{
-	"":           {"clusters", "mirrors", "spool", "cleaner", "classes", "memory", "http"},
+	"":           {"clusters", "mirrors", "spool", "cleaner", "classes", "memory", "http", "heartbeats"},
 	"clusters":   {"*"},
-	"clusters.*": {"brokers"},
+	"clusters.*": {"brokers", "properties", "client_id", "rack", "tls", "sasl"},
+	"clusters.*.tls": {
+		"ca", "cert", "key", "key_password", "keystore", "keystore_password", "truststore", "truststore_password",
+		"verify_hostname", "protocols", "cipher_suites",
+	},
+	"clusters.*.sasl": {
+		"mechanism", "username", "password", "token_url", "token_ca", "token_ca_password", "client_id", "client_secret", "scope", "extensions",
+		"principal", "keytab", "service_name", "krb5_config",
+	},
+	"heartbeats[]":  {"source", "target", "interval"},
+	"mirrors[].mm2": {"alias", "offsets_topic", "checkpoints_topic", "group", "emit_checkpoints"},
 	"mirrors[]": {
 		"source", "targets", "whitelist", "blacklist", "rename", "start", "max_bandwidth", "on_loss", "refresh_interval",
-		"groups", "compression", "compression_level",
+		"groups", "groups_blacklist", "move_groups", "compression", "compression_level", "partitioning", "start_otherwise", "commit_group",
+		"on_refusal", "internal_topics", "forward_copies", "sync_settings", "exclude_settings", "sync_acls", "replication_factor", "mm2",
 	},
 	"classes[]": {
 		"name", "topics", "priority", "compression", "compression_level", "spool_dir", "target_configs",

@@ -3,19 +3,22 @@ package config
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 )
 
 // Input is everything that a configuration comes from.
 type Input struct {
-	// Flags holds the short flags that were given, by name.
+	// Flags holds the short flags, and those of MirrorMaker 1, that were given, by name.
 	Flags map[string]string
 	// Getenv looks up MIRRORD_* variables.
 	Getenv func(string) string
 	// Partial excuses a missing source, target or whitelist, for commands that
 	// work on one side alone.
 	Partial bool
+	// Clusters narrows a MirrorMaker 2 file to the flows into these.
+	Clusters []string
 }
 
 // Flag is a setting that the command line and the environment can give.
@@ -27,7 +30,7 @@ type Flag struct {
 // Flags lists the short flags.
 func Flags() []Flag {
 	return []Flag{
-		{"config", "configuration `FILE` (YAML)", nil},
+		{"config", "configuration `FILE`: YAML, or MirrorMaker 2's properties", nil},
 		{"source", "source brokers, as `HOST:PORT[,...]`", nil},
 		{"target", "target brokers, as `HOST:PORT[,...]`", nil},
 		{"whitelist", "topics to mirror, as a Java `PATTERN` or a list", []string{"mirrors", "*", "whitelist"}},
@@ -55,25 +58,56 @@ func (in Input) lookup(flag string) (text, place string, ok bool) {
 // each with its place.
 func Load(in Input) (*Config, error) {
 	t := newTree()
+	if in.Getenv != nil {
+		t.getenv = in.Getenv
+	}
 	file, _, hasFile := in.lookup("config")
-	if hasFile {
-		if err := t.loadFile(file); err != nil {
-			return nil, err
-		}
-	} else if err := t.sketchMirror(in); err != nil {
-		return nil, err
+	var err error
+	switch isMM1 := in.namesMM1(); {
+	case isMM1 && in.Flags["config"] != "":
+		err = errors.New("--config does not go with MirrorMaker 1's flags; give one or the other")
+	case isMM1:
+		hasFile, err = true, t.loadMM1(in.Flags)
+	case hasFile:
+		err = t.loadFile(file, in.Clusters)
+	default:
+		err = t.sketchMirror(in)
+	}
+	if err != nil || len(t.faults) > 0 {
+		return nil, t.verdict(err)
 	}
 	t.checkKeys(t.root(), "")
+	t.loadClientFiles(filepath.Dir(file))
 	for _, flag := range Flags() {
-		if text, place, ok := in.lookup(flag.Name); ok && flag.Name != "config" {
+		if text, place, ok := in.lookup(flag.Name); ok && flag.Name != "config" && (flag.Name != "whitelist" || !in.namesMM1()) {
 			t.override(flag, text, place)
 		}
 	}
 	cfg := readConfig(t.root(), in.Partial && !hasFile)
-	if len(t.faults) > 0 {
-		return nil, errors.Join(t.faults[:min(len(t.faults), maxFaults)]...)
+	if cfg.Keys = t.keys; len(t.faults) > 0 {
+		return nil, t.verdict(nil)
 	}
 	return cfg, nil
+}
+
+// verdict joins the faults, each once, without what providers gave.
+func (t *tree) verdict(last error) error {
+	var lines []string
+	for _, fault := range append(t.faults, last) {
+		if fault != nil && len(lines) < maxFaults && !slices.Contains(lines, fault.Error()) {
+			lines = append(lines, fault.Error())
+		}
+	}
+	text := strings.Join(lines, "\n")
+	for _, secret := range t.hidden {
+		if len(secret) > 3 { // anything shorter would blank out the message
+			text = strings.NewReplacer(secret, hiddenText, strings.ToLower(secret), hiddenText).Replace(text)
+		}
+	}
+	if len(t.faults) == 0 && text == last.Error() {
+		return last
+	}
+	return errors.New(text)
 }
 
 // sketchMirror lays out the one mirror that short flags describe.

@@ -30,6 +30,7 @@ func readConfig(root value, sketchy bool) *Config {
 		HTTP:     HTTP{Listen: readListen(root.key("http").key("listen"))},
 		Spool:    readSpool(root.key("spool")),
 		Cleaner:  readCleaner(root.key("cleaner")),
+		tree:     root.tree,
 	}
 	cfg.Classes = readClasses(root.key("classes"), cfg.Spool.Dir)
 	for _, name := range root.key("clusters").keys() {
@@ -42,6 +43,13 @@ func readConfig(root value, sketchy bool) *Config {
 		if !sketchy {
 			checkClusters(v, cfg.Mirrors[len(cfg.Mirrors)-1], cfg.Clusters)
 		}
+	}
+	for _, v := range root.key("heartbeats").items() {
+		h := Heartbeat{v.key("source").required("east").textOr(""), v.key("target").required("west").textOr(""), v.key("interval").duration(time.Second, 100*time.Millisecond)}
+		if _, known := cfg.Clusters[h.Target]; !known {
+			v.key("target").fail(fmt.Sprintf("no cluster is named %q", h.Target))
+		}
+		cfg.Heartbeats = append(cfg.Heartbeats, h)
 	}
 	if len(cfg.Mirrors) == 0 && len(root.tree.faults) == 0 {
 		root.key("mirrors").fail("needs at least one item, with source, targets and whitelist")
@@ -64,10 +72,13 @@ func readCluster(v value, name string) Cluster {
 		v.fail("a cluster's name also names its spool folder: use up to 64 letters, digits, '.', '_' and '-', other than format and lock")
 	}
 	brokers := v.key("brokers").required("[kafka-1:9092]")
-	var cluster Cluster
+	cluster := Cluster{ClientID: v.key("client_id").textOr(""), Rack: v.key("rack").textOr(""), TLS: readTLS(v.key("tls")), SASL: readSASL(v.key("sasl"))}
 	for _, addr := range brokers.words() {
-		if len(addr) > len("plaintext://") && strings.EqualFold(addr[:len("plaintext://")], "plaintext://") {
-			addr = addr[len("plaintext://"):]
+		// As in Java, a listener's name before the address decides nothing.
+		if scheme, rest, ok := strings.Cut(strings.ToUpper(addr), "://"); ok && !strings.Contains(rest, "@") {
+			if addr = addr[strings.Index(addr, "://")+3:]; strings.Contains(scheme, "SSL") && cluster.TLS == nil || strings.Contains(scheme, "SASL") && cluster.SASL == nil {
+				brokers.fail("names a secured listener, which does not switch security on; set tls and sasl, or security.protocol")
+			}
 		}
 		if host, ok := splitAddress(addr); !ok || host == "" || strings.Contains(addr, "@") {
 			// Whatever precedes an @ may be a password.
@@ -107,6 +118,7 @@ func readMirror(v value) Mirror {
 		Topics: filter.Topics{
 			Whitelist: v.key("whitelist").required(`'orders\..*'`).pattern(),
 			Blacklist: v.key("blacklist").pattern(),
+			Internal:  v.key("internal_topics").boolean(false),
 		},
 		Groups:          v.key("groups").pattern(),
 		Rename:          filter.Rename(v.key("rename").textOr("{topic}")),
@@ -115,11 +127,37 @@ func readMirror(v value) Mirror {
 		MaxBandwidth:    v.key("max_bandwidth").size(0, 16*kib, maxSize),
 		HaltOnLoss:      v.key("on_loss").choice("continue", "halt") == "halt",
 		RefreshInterval: v.key("refresh_interval").duration(5*time.Second, 100*time.Millisecond),
+
+		GroupsBlacklist:   v.key("groups_blacklist").pattern(),
+		SaveGroupsOnly:    !v.key("move_groups").boolean(true),
+		CommitGroup:       v.key("commit_group").textOr(""),
+		Partitioning:      Partitioning(v.key("partitioning").exception("preserve", "key", "auto")),
+		SkipRefused:       v.key("on_refusal").choice("block", "skip") == "skip",
+		ForwardCopies:     v.key("forward_copies").boolean(false),
+		SyncSettings:      SettingsSync(v.key("sync_settings").exception("follow", "overwrite", "off")),
+		ExcludeSettings:   v.key("exclude_settings").pattern(),
+		SyncACLs:          v.key("sync_acls").boolean(false),
+		ReplicationFactor: int16(v.key("replication_factor").integer(0, 1, 1000)),
+	}
+	m.MM2 = readMM2(v.key("mm2"), m.Source)
+	if m.Start.Otherwise = v.key("start_otherwise").exception("earliest", "latest", "none"); m.Start.Otherwise != "" && m.Start.Group == "" && !m.Start.MM2 {
+		v.key("start_otherwise").fail("needs start: mm2 or group:NAME")
+	}
+	if m.CommitGroup != "" && len(m.Targets) > 1 {
+		v.key("commit_group").fail("holds one target's positions; give each target a mirror and a group of its own")
 	}
 	if _, err := m.Rename.Apply("source", "topic"); err != nil {
 		v.key("rename").fail(err.Error() + ", with the placeholders {source} and {topic}")
 	}
 	return m
+}
+
+func readMM2(v value, source string) MM2 {
+	return MM2{
+		Alias: strings.Trim(v.key("alias").textOr(source), `"`), Group: v.key("group").textOr(source + "-mm2"), EmitCheckpoints: v.key("emit_checkpoints").boolean(false),
+		OffsetsTopic:     v.key("offsets_topic").textOr("mm2-offsets." + source + ".internal"),
+		CheckpointsTopic: v.key("checkpoints_topic").textOr(source + ".checkpoints.internal"),
+	}
 }
 
 func checkClusters(v value, m Mirror, clusters map[string]Cluster) {
@@ -153,6 +191,8 @@ func readStart(v value) Start {
 		return Start{}
 	case strings.EqualFold(text, "latest"):
 		return Start{Latest: true}
+	case strings.EqualFold(text, "mm2"):
+		return Start{MM2: true}
 	case kind == "group" && group != "":
 		return Start{Group: group}
 	}
@@ -161,6 +201,6 @@ func readStart(v value) Start {
 			return Start{Time: t}
 		}
 	}
-	v.fail(fmt.Sprintf("%q is not earliest, latest, group:NAME or a time with its zone, like 2026-01-31T08:00:00Z", text))
+	v.fail(fmt.Sprintf("%q is not earliest, latest, mm2, group:NAME or a time with its zone, like 2026-01-31T08:00:00Z", text))
 	return Start{}
 }

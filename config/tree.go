@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -33,10 +35,14 @@ type tree struct {
 	lists  map[string]bool
 	faults []error
 	nodes  int
+
+	getenv func(string) string
+	keys   []Key
+	hidden []string // what providers gave, which is never shown
 }
 
 func newTree() *tree {
-	return &tree{values: koanf.New(separator), places: map[string]string{}, lists: map[string]bool{}}
+	return &tree{values: koanf.New(separator), places: map[string]string{}, lists: map[string]bool{}, getenv: func(string) string { return "" }}
 }
 
 func (t *tree) root() value { return value{tree: t} }
@@ -64,13 +70,22 @@ func readFile(name string) ([]byte, error) {
 	return data, err
 }
 
-func (t *tree) loadFile(name string) error {
+// loadFile tells YAML from MirrorMaker 2's properties by the name, or else by the content.
+func (t *tree) loadFile(name string, targets []string) error {
 	data, err := readFile(name)
 	if err != nil {
 		return fmt.Errorf("read the configuration: %w", err)
 	}
+	extension := strings.ToLower(filepath.Ext(name))
+	if extension == ".properties" || extension != ".yaml" && extension != ".yml" && mm2Key.Match(data) {
+		return t.loadMM2(name, data, targets)
+	} else if len(targets) > 0 {
+		return errors.New("--clusters: applies to a MirrorMaker 2 file only")
+	}
 	return t.loadYAML(name, data)
 }
+
+var mm2Key = regexp.MustCompile(`(?m)^[ \t]*[\w.-]*bootstrap\.servers[ \t]*[=:]`)
 
 func (t *tree) loadYAML(name string, data []byte) error {
 	var document, another yaml.Node

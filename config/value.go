@@ -56,11 +56,19 @@ func (v value) name() string {
 }
 
 func (v value) fail(what string) {
-	if place := v.place(); strings.HasPrefix(place, "--") || strings.HasPrefix(place, "MIRRORD_") {
+	if place := v.place(); strings.HasPrefix(place, "--") || strings.HasPrefix(place, "MIRRORD_") || strings.Contains(place, ": ") {
 		v.tree.faults = append(v.tree.faults, fmt.Errorf("%s: %s", place, what))
 	} else {
 		v.tree.faults = append(v.tree.faults, fmt.Errorf("%s: %s: %s", place, v.name(), what))
 	}
+}
+
+func (v value) set(text, place string) { v.tree.set(v.path, text, place) }
+
+// add appends an item to a list.
+func (v value) add() value {
+	v.tree.lists[v.id()] = true
+	return v.key(strconv.Itoa(len(v.keys())))
 }
 
 func (v value) required(example string) value {
@@ -136,6 +144,26 @@ func (v value) choice(options ...string) string {
 		return options[0]
 	}
 	return text
+}
+
+// exception is choice, but gives nothing for the default.
+func (v value) exception(options ...string) string {
+	if text := v.choice(options...); text != options[0] {
+		return text
+	}
+	return ""
+}
+
+func (v value) boolean(fallback bool) bool {
+	switch text := strings.ToLower(v.textOr(strconv.FormatBool(fallback))); text {
+	case "true", "yes", "on":
+		return true
+	case "false", "no", "off":
+		return false
+	default:
+		v.fail(fmt.Sprintf("%q is not true or false", text))
+		return fallback
+	}
 }
 
 var sizeSyntax = regexp.MustCompile(`^(\d+(?:\.\d+)?) *(?:([kmgt])(i?))?b?$`)

@@ -68,7 +68,7 @@ func sharedCluster(t *testing.T, role string, opt broker.Options) *broker.Real {
 
 func startReal(t *testing.T, opt broker.Options) *broker.Real {
 	t.Helper()
-	opt.Release, opt.Nodes, opt.JVM = cmp.Or(opt.Release, broker.Current), max(opt.Nodes, 1), broker.Quick()
+	opt.Release, opt.Nodes, opt.JVM = cmp.Or(opt.Release, broker.Current), max(opt.Nodes, 1), append(broker.Quick(), opt.JVM...)
 	opt.Settings = append(opt.Settings, "log.cleaner.backoff.ms=200", "log.cleaner.dedupe.buffer.size=16777216")
 	c, err := broker.StartReal(t.Context(), opt)
 	check(t, err)

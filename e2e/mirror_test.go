@@ -96,6 +96,15 @@ func (s *scene) config() string {
 	return file.Name()
 }
 
+// write makes a file in the scene's folder, of the given lines.
+func (s *scene) write(name string, lines ...string) string {
+	s.t.Helper()
+	file := filepath.Join(s.dir, name)
+	check(s.t, os.WriteFile(file+".new", []byte(strings.Join(lines, "\n")+"\n"), 0o600))
+	check(s.t, os.Rename(file+".new", file))
+	return file
+}
+
 // outcome is how a command ended.
 type outcome struct {
 	t              *testing.T
@@ -232,7 +241,12 @@ var listenLine = regexp.MustCompile(`msg=started .*listen=(\S+)`)
 
 func (s *scene) start() *running {
 	s.t.Helper()
-	p, err := daemon.Start(daemon.Command(context.WithoutCancel(s.t.Context()), program, "run", "--config", s.config()))
+	return s.startWith("run", "--config", s.config())
+}
+
+func (s *scene) startWith(args ...string) *running {
+	s.t.Helper()
+	p, err := daemon.Start(daemon.Command(context.WithoutCancel(s.t.Context()), program, args...))
 	check(s.t, err)
 	s.t.Cleanup(func() {
 		p.Kill()

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -128,4 +129,47 @@ func TestAClusterIsNotMirroredIntoItself(t *testing.T) {
 	tp.fill(5)
 	s.runOnce().expect(1, "the same cluster")
 	check(t, wantEqual("end", tp.end(tp.name, 0), 5))
+}
+
+func TestSettingsFollowUnlessSomeoneChoseOthers(t *testing.T) {
+	s := newScene(t)
+	tp := s.topic("followed", 1, "retention.ms=111111111", "segment.ms=111111111")
+	d := s.start()
+	d.awaitDelivery(tp)
+	d.stop(0)
+	s.west.configure(tp.name, "segment.ms", "333333333")
+	for name, value := range map[string]string{"retention.ms": "222222222", "segment.ms": "222222222", "max.message.bytes": "2000000", "min.insync.replicas": "2"} {
+		s.east.configure(tp.name, name, value)
+	}
+	s.deleteSpool()
+	d = s.start()
+	settings := func(want string) {
+		await(t, func() error {
+			var got []string
+			for _, name := range []string{"retention.ms", "segment.ms", "max.message.bytes", "min.insync.replicas"} {
+				got = append(got, s.west.setting(tp.name, name))
+			}
+			return wantEqual("settings", strings.Join(got, " "), want)
+		})
+	}
+	settings("222222222 333333333 2000000 1")
+	await(t, func() error {
+		return wantEqual("drift", fmt.Sprint(d.status().Drift), "[{west "+tp.name+" segment.ms 222222222 333333333}]")
+	})
+	d.stop(0)
+	s.mirrors = []string{s.mirror("east", "west", "sync_settings: overwrite")}
+	s.start()
+	settings("222222222 222222222 2000000 1")
+}
+
+func TestCheckListsTopicsAndWarnsOfLimits(t *testing.T) {
+	s := newScene(t, "blacklist: '.*-tmp'", "rename: '{source}.{topic}'")
+	needsRealKafka(t, "embedded brokers lack some settings")
+	tight := s.topic("tight", 2, "max.message.bytes=4000000", "retention.ms=-1")
+	s.topic("left-tmp", 1)
+	s.west.createTopic("east."+tight.name, 1, "max.message.bytes=1000000", "retention.ms=3600000", "message.timestamp.before.max.ms=3600000")
+	s.command("check").expect(0, "east."+tight.name, "the blacklist matches it", "warning: size", "warning: timestamp", "expire on arrival", "warning: drift", "will be grown")
+	s.west.configure("east."+tight.name, "message.timestamp.type", "LogAppendTime")
+	s.command("check").expect(1, "error: timestamp")
+	s.west.awaitPartitions("east."+tight.name, 1)
 }

@@ -14,6 +14,8 @@ func TestPatternsMatchAsMirrorMakersDo(t *testing.T) {
 		{`"orders"`, "orders", "orders-eu my-orders Orders"},
 		{"a.b", "a.b a-b", "ab"},
 		{"a,", "a", "b"},
+		{"‘a，b｜c’", "a b c", "d"},
+		{`\Qa.b\E,c++c,[a-z&&[^b]]\p{Digit}`, "a.b a1", "a-b cc b1"},
 		{"*", "a orders.eu _schemas", "__consumer_offsets __mirrord_state mm2-offsets.A.internal A.checkpoints.internal"},
 		{"t{1,3},u", "t ttt u", "tttt"},
 		{`test-(?!bad\b)[\w]+`, "test-good test-badge", "test-bad"},
@@ -36,7 +38,7 @@ func TestPatternsMatchAsMirrorMakersDo(t *testing.T) {
 func TestTheBlacklistWins(t *testing.T) {
 	all, _ := Compile("*")
 	temporary, _ := Compile(`.*\.tmp`)
-	if in, _ := (Topics{all, temporary}).Match("a.tmp"); in {
+	if in, _ := (Topics{Whitelist: all, Blacklist: temporary}).Match("a.tmp"); in {
 		t.Error("a blacklisted topic matched")
 	}
 }
@@ -47,8 +49,9 @@ func TestBadPatternsPointAtThePlace(t *testing.T) {
 		"orders,(eu|us":               "character 8",
 		"a)|(b":                       "character 2",
 		"ab[cd":                       "character 3",
-		`a\Qb\E`:                      `character 2: quoting with \Q`,
-		"[a-z&&[^b]]":                 "character 5: class intersection",
+		`a\p{InGreek}`:                `character 2: the property \p{InGreek} is not supported`,
+		`(?<=a+)b`:                    "in a look-behind",
+		strings.Repeat("(", 5000):     "nested",
 		"''":                          "empty",
 		strings.Repeat("a,", 200_000): "the limit",
 	} {

@@ -10,7 +10,6 @@ import (
 	"unicode"
 
 	"github.com/dlclark/regexp2/v2"
-	"github.com/dlclark/regexp2/v2/syntax"
 )
 
 const (
@@ -38,25 +37,25 @@ func Compile(text string) (*Pattern, error) {
 	case "*":
 		expr = ".*"
 	}
-	if at, construct := foreignSyntax(expr); at >= 0 {
-		return nil, pointAt(expr, at, construct+" is not supported; write it with plain classes and groups")
-	}
-	// Compiled bare first, so that a stray parenthesis cannot pair with ours.
-	if _, err := regexp2.Compile(expr); err != nil {
-		return nil, explain(expr, err)
-	}
-	re, err := regexp2.Compile(`\A(?:` + expr + `)\z`)
+	translated, err := translate(expr)
 	if err != nil {
-		return nil, explain(expr, err)
+		return nil, err
+	}
+	re, err := regexp2.Compile(`\A(?:` + translated + `)\z`)
+	if err != nil {
+		return nil, pointAt(expr, 0, "it is too complex; use a simpler one")
 	}
 	re.MatchTimeout = matchTimeout
 	return &Pattern{text: expr, re: re}, nil
 }
 
+// pasted undoes what web pages and word processors do to a pattern.
+var pasted = strings.NewReplacer("‘", "'", "’", "'", "“", `"`, "”", `"`, "„", `"`, "，", ",", "、", ",", "｜", "|", "\u200b", "")
+
 func normalize(text string) string {
 	var out strings.Builder
 	counting := false
-	for _, r := range text {
+	for _, r := range pasted.Replace(text) {
 		switch {
 		case unicode.IsSpace(r):
 			continue
@@ -68,70 +67,6 @@ func normalize(text string) string {
 		out.WriteRune(r)
 	}
 	return strings.Trim(out.String(), `'"`)
-}
-
-// foreignSyntax finds Java syntax that regexp2 would read differently.
-func foreignSyntax(expr string) (at int, construct string) {
-	inClass := false
-	for i := 0; i < len(expr); i++ {
-		switch rest := expr[i:]; {
-		case strings.HasPrefix(rest, `\Q`):
-			return i, `quoting with \Q`
-		case rest[0] == '\\':
-			i++
-		case inClass && rest[0] == '[':
-			return i, "a class inside a class"
-		case inClass && strings.HasPrefix(rest, "&&"):
-			return i, "class intersection"
-		case rest[0] == '[' || rest[0] == ']':
-			inClass = rest[0] == '['
-		}
-	}
-	return -1, ""
-}
-
-// explain adds the place, which regexp2 does not report, to a syntax error.
-func explain(expr string, err error) error {
-	var fault *syntax.Error
-	if !errors.As(err, &fault) {
-		return err
-	}
-	what := fmt.Sprintf(string(fault.Code), fault.Args...)
-	if fault.Code == syntax.ErrMissingRepeatArgument {
-		what += " (patterns are regular expressions: .* matches any text)"
-	}
-	if fault.Code == syntax.ErrMissingParen {
-		return pointAt(expr, unclosedGroup(expr), what)
-	}
-	// The place is where the prefixes start to fail in the same way.
-	good, bad := 0, len(expr)
-	for bad-good > 1 {
-		middle := (good + bad) / 2
-		var other *syntax.Error
-		if _, err := regexp2.Compile(expr[:middle]); errors.As(err, &other) && other.Code == fault.Code {
-			bad = middle
-		} else {
-			good = middle
-		}
-	}
-	return pointAt(expr, good, what)
-}
-
-func unclosedGroup(expr string) int {
-	open, inClass := []int{0}, false
-	for i := 0; i < len(expr); i++ {
-		switch c := expr[i]; {
-		case c == '\\':
-			i++
-		case c == '[' || c == ']':
-			inClass = c == '['
-		case c == '(' && !inClass:
-			open = append(open, i)
-		case c == ')' && !inClass && len(open) > 1:
-			open = open[:len(open)-1]
-		}
-	}
-	return open[len(open)-1]
 }
 
 func pointAt(expr string, at int, what string) error {

@@ -10,19 +10,33 @@ const maxNameBytes = 249
 // Topics is a mirror's selection.
 type Topics struct {
 	Whitelist, Blacklist *Pattern
+	// Internal lets the patterns choose other programs' internal topics too.
+	Internal bool
 }
 
-// Match reports whether a topic is mirrored. The blacklist wins, and internal
-// topics never are.
+// Match reports whether a topic is mirrored. The blacklist wins, and the brokers'
+// topics and ours never are.
 func (t Topics) Match(topic string) (bool, error) {
-	if internal(topic) {
-		return false, nil
+	why, err := t.Excludes(topic)
+	return why == "", err
+}
+
+// Excludes says why a topic is not mirrored, or gives nothing if it is.
+func (t Topics) Excludes(topic string) (why string, err error) {
+	if reserved(topic) || internal(topic) && !t.Internal {
+		return "it is an internal topic", nil
 	}
 	if in, err := t.Whitelist.Match(topic); !in {
-		return false, err
+		return "the whitelist does not match it", err
 	}
-	out, err := t.Blacklist.Match(topic)
-	return !out && err == nil, err
+	if out, err := t.Blacklist.Match(topic); out || err != nil {
+		return "the blacklist matches it", err
+	}
+	return "", nil
+}
+
+func reserved(topic string) bool {
+	return topic == "__consumer_offsets" || topic == "__transaction_state" || topic == "__share_group_state" || topic == "__mirrord_state"
 }
 
 // internal covers the brokers' topics, our own and MirrorMaker 2's.
@@ -41,7 +55,7 @@ func (r Rename) Apply(source, topic string) (string, error) {
 	if err := CheckName(name); err != nil {
 		return "", err
 	}
-	if strings.HasPrefix(name, "__") {
+	if strings.HasPrefix(name, "__") && (name != topic || reserved(name)) {
 		return "", fmt.Errorf("%q starts with two underscores, which marks internal topics", name)
 	}
 	return name, nil

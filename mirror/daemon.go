@@ -134,7 +134,7 @@ func (d *Daemon) openLink(source *ingest.Source, f *flow, owner string, links in
 }
 
 func clusterOptions(cfg *config.Config, name string, fetchMemory int64) kafka.Options {
-	return kafka.Options{Name: name, Brokers: cfg.Clusters[name].Brokers, FetchMemory: fetchMemory}
+	return kafka.Options{Name: name, Cluster: cfg.Clusters[name], FetchMemory: fetchMemory}
 }
 
 // reportStranded names what is spooled for a source or topic that no mirror has.
@@ -168,6 +168,11 @@ func (d *Daemon) Run(ctx context.Context, once bool) error {
 		wg.Go(func() { link.Run(running) })
 	}
 	wg.Go(func() { d.keepSynced(running) })
+	for _, h := range d.cfg.Heartbeats {
+		if !once {
+			wg.Go(func() { d.beat(running, h) })
+		}
+	}
 	d.once.Store(once)
 	wg.Go(func() { d.cleaner.Run(running) })
 	var unfinished error

@@ -92,6 +92,8 @@ func (f *failback) findLanes() error {
 	for _, lane := range lanes {
 		if claim, _ := f.store.Current(lane); claim.Hold != state.Promoted {
 			continue
+		} else if claim.Keyed {
+			return fmt.Errorf("%w: %s cannot be failed back, since %w; choose other topics with --topic", ErrUnfinished, lane.Topic, handover.ErrKeyed)
 		} else if lane.Topic != lane.TargetTopic {
 			return fmt.Errorf("%w: %s is mirrored as %s, and failback needs unchanged names; choose other topics with --topic", ErrUnfinished, lane.Topic, lane.TargetTopic)
 		}
@@ -184,9 +186,11 @@ func (f *failback) copyBack(ctx context.Context) (records int64, err error) {
 		return 0, err
 	}
 	cfg := *f.cfg
+	cfg.Heartbeats = nil
 	cfg.Classes, cfg.Spool.MaxBytes = []config.Class{{Topics: whitelist, Compact: new(false)}}, min(cfg.Spool.MaxBytes, 1<<30)
 	cfg.Mirrors = []config.Mirror{{
 		Source: f.Name, Targets: []string{f.source.Name}, Topics: filter.Topics{Whitelist: whitelist}, Rename: "{topic}", RefreshInterval: time.Second,
+		SyncSettings: config.LeaveSettings,
 	}}
 	if cfg.Spool.Dir, err = os.MkdirTemp("", "mirrord-failback-"); err != nil {
 		return 0, err

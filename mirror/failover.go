@@ -3,6 +3,7 @@ package mirror
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -120,12 +121,14 @@ func (t *target) promote(ctx context.Context, lanes []state.Lane) map[state.Lane
 
 func (t *target) boundary(lane state.Lane, s *handover.Surveyed) status.Boundary {
 	b := status.Boundary{Topic: lane.Topic, Partition: lane.Partition, TargetTopic: lane.TargetTopic, Missing: []status.Range{}}
-	if err := cmp.Or(s.Err, s.Unsure); err != nil {
+	if err := cmp.Or(s.Err, s.Unsure); err != nil && !errors.Is(err, handover.ErrKeyed) {
 		b.Error = err.Error()
 		return b
 	}
-	last := s.Map[len(s.Map)-1]
-	if b.SourceOffset, b.TargetOffset = last.Next, s.Span.End; last.Hold == state.Promoted {
+	last := s.History.Current()
+	if last.Keyed {
+		b.SourceOffset, b.TargetOffset = last.Position.Next, -1
+	} else if b.SourceOffset, b.TargetOffset = s.Map[len(s.Map)-1].Next, s.Span.End; last.Hold == state.Promoted {
 		b.TargetOffset = last.Boundary
 	}
 	for _, incident := range s.History.Incidents {
@@ -134,8 +137,8 @@ func (t *target) boundary(lane state.Lane, s *handover.Surveyed) status.Boundary
 		}
 	}
 	_, seen, backlog := t.store.Report(lane)
-	if backlog.End > last.Next {
-		b.Missing = append(b.Missing, status.Range{From: last.Next, To: backlog.End, Reason: "not_delivered"})
+	if backlog.End > b.SourceOffset {
+		b.Missing = append(b.Missing, status.Range{From: b.SourceOffset, To: backlog.End, Reason: "not_delivered"})
 	}
 	if !seen.IsZero() {
 		b.KnownUntil = &seen

@@ -86,7 +86,7 @@ func (d *drill) read(ctx context.Context, g *status.DrilledGroup) error {
 	commits, err := d.GroupCommits(ctx, g.Group.Group)
 	for i, c := range g.Commits {
 		tp := kafka.TopicPartition{Topic: c.TargetTopic, Partition: c.Partition}
-		if from, committed := commits[tp]; committed && err == nil {
+		if from, committed := commits[tp]; committed && err == nil && c.SourceOffset >= 0 {
 			g.Commits[i].TargetOffset = &from
 			err = audit.Each(ctx, audit.Side{Cluster: d.Cluster}, d.workshop, tp, from, min(from+drillRecords, d.surveyed[d.lanes[tp]].Span.End), func(*batch.Record) error {
 				g.Read++

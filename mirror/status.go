@@ -22,7 +22,7 @@ func (d *Daemon) Status() status.Report {
 	report.Spool.Bytes, report.Spool.MaxBytes = d.spool.Usage()
 	report.Spool.Topics, report.Cleaner = topicSizes(d.spool.Logs()), d.cleaner.Status()
 	for _, link := range d.links {
-		report.Drills = append(report.Drills, link.Drill())
+		report.Drills, report.Drift = append(report.Drills, link.Drill()), append(report.Drift, link.Drift()...)
 		if sync, ok := link.Groups(); ok {
 			report.GroupSyncs = append(report.GroupSyncs, sync)
 		}
@@ -86,7 +86,7 @@ func (d *Daemon) awaitDelivery(ctx context.Context) error {
 		for _, source := range d.sources {
 			reached = reached && source.Contact().Succeeded
 			var wrong *kafka.WrongClusterError
-			if err := source.Contact().Err; errors.As(err, &wrong) {
+			if err := source.Contact().Err; errors.As(err, &wrong) || kafka.Refusal(err) != nil {
 				return fmt.Errorf("%w: %w", ErrBroken, err)
 			}
 		}

@@ -147,7 +147,11 @@ func (t *target) takeAll(ctx context.Context, taker *handover.Taker, requests []
 	}
 	spans := t.Spans(ctx, partitions)
 	for _, r := range requests {
-		r.Span, r.Err = spans[r.Lane.Target()], spans[r.Lane.Target()].Err
+		if current, _ := t.store.Current(r.Lane); current.Keyed {
+			r.Keyed = true
+		} else {
+			r.Span, r.Err = spans[r.Lane.Target()], spans[r.Lane.Target()].Err
+		}
 	}
 	taker.Take(ctx, t.store, slices.DeleteFunc(slices.Clone(requests), func(r *handover.Request) bool { return r.Err != nil }))
 	err := t.store.Sync(ctx)

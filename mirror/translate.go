@@ -34,6 +34,9 @@ type Translation struct {
 	// Shortfall is how far SourceOffset lies beyond what was delivered.
 	// TargetOffset is then the end of that.
 	Shortfall int64 `json:"shortfall"`
+	// TargetPartition is set if records are placed by key. An offset then has a
+	// translation on each partition, which skips nothing and may repeat records.
+	TargetPartition *int32 `json:"target_partition,omitempty"`
 }
 
 // Translate answers from the target alone, and writes nothing.
@@ -56,8 +59,11 @@ func Translate(ctx context.Context, cfg *config.Config, q Query) ([]Translation,
 		return nil, err
 	}
 	s, all := surveyed[lanes[0]], make([]Translation, len(q.Offsets))
+	if errors.Is(s.Err, handover.ErrKeyed) && !q.Reverse {
+		return t.translateByKey(q, lanes[0], s)
+	}
 	for i, offset := range q.Offsets {
-		all[i] = Translation{t.Name, q.Topic, q.Partition, offset, lanes[0].TargetTopic, offset, 0}
+		all[i] = Translation{t.Name, q.Topic, q.Partition, offset, lanes[0].TargetTopic, offset, 0, nil}
 		var found state.Translation
 		if q.Reverse {
 			all[i].SourceOffset, err = s.Reverse(offset)
@@ -67,6 +73,19 @@ func Translate(ctx context.Context, cfg *config.Config, q Query) ([]Translation,
 		}
 		if err != nil {
 			return nil, err
+		}
+	}
+	return all, nil
+}
+
+func (t *target) translateByKey(q Query, lane state.Lane, s *handover.Surveyed) (all []Translation, err error) {
+	for _, offset := range q.Offsets {
+		target := s.OnEachPartition(map[int32]int64{q.Partition: offset}, false)
+		if target == nil {
+			return nil, fmt.Errorf("offset %d is older than the offset map", offset)
+		}
+		for partition, found := range target {
+			all = append(all, Translation{t.Name, q.Topic, q.Partition, offset, lane.TargetTopic, found, 0, new(int32(partition))})
 		}
 	}
 	return all, nil

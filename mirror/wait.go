@@ -84,7 +84,7 @@ func (t *target) checkIntact(ctx context.Context, lanes []state.Lane) error {
 	}
 	surveyed, err := handover.Survey(ctx, t.Cluster, t.store, lanes)
 	for lane, s := range surveyed {
-		if failure := cmp.Or(s.Err, s.Unsure); failure != nil {
+		if failure := cmp.Or(s.Err, s.Unsure); failure != nil && !errors.Is(failure, handover.ErrKeyed) {
 			return fmt.Errorf("%s: %w", lane.From(), failure)
 		}
 	}

@@ -85,6 +85,8 @@ func printGroups(w io.Writer, groups ...status.Group) {
 				note = "left alone: " + why
 			case c.Was != nil && *c.Was > *c.TargetOffset:
 				note = "kept: it has read further on the target"
+			case c.Inexact:
+				note = "it may read some records again"
 			case c.Shortfall > 0:
 				note = fmt.Sprintf("it had read %d offsets past what was delivered", c.Shortfall)
 			}

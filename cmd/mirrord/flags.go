@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mirrord/config"
+	"mirrord/internal/auth"
 	"mirrord/internal/control"
 	"mirrord/mirror"
 )
@@ -17,17 +18,41 @@ func addConfigFlags(cmd *cobra.Command) {
 	for _, flag := range config.Flags() {
 		cmd.Flags().String(flag.Name, "", flag.Usage)
 	}
+	cmd.Flags().StringSlice("clusters", nil, "of a MirrorMaker 2 file, only the flows into these `ALIASES`")
+	cmd.Flags().Bool("new.consumer", false, "accepted; it has no effect")
+	for _, flag := range config.MirrorMakerFlags() {
+		cmd.Flags().String(flag.Name, "", flag.Usage)
+		cmd.Flags().Lookup(flag.Name).Hidden = cmd.Name() != "mirrord"
+	}
+	cmd.Flags().Lookup("new.consumer").Hidden = true
+	if cmd.Args != nil {
+		cmd.Args = clustersOnly
+	}
+}
+
+// clustersOnly takes the further aliases of --clusters A B, as MirrorMaker 2 does.
+func clustersOnly(cmd *cobra.Command, args []string) error {
+	if cmd.Flags().Changed("clusters") {
+		return nil
+	}
+	return cobra.NoArgs(cmd, args)
 }
 
 // loadConfig reads the configuration. With partial, either side may be missing.
 func loadConfig(cmd *cobra.Command, partial bool) (*config.Config, error) {
 	in := config.Input{Flags: map[string]string{}, Getenv: os.Getenv, Partial: partial}
-	for _, flag := range config.Flags() {
+	in.Clusters, _ = cmd.Flags().GetStringSlice("clusters")
+	in.Clusters = append(in.Clusters, cmd.Flags().Args()...)
+	for _, flag := range append(config.Flags(), config.MirrorMakerFlags()...) {
 		if given := cmd.Flags().Lookup(flag.Name); given.Changed {
 			in.Flags[flag.Name] = given.Value.String()
 		}
 	}
-	return config.Load(in)
+	cfg, err := config.Load(in)
+	if err == nil && !partial {
+		err = auth.Check(cfg) // a command for one side must not need the other's stores
+	}
+	return cfg, err
 }
 
 // newTool makes a command that takes the configuration and --json.

@@ -52,7 +52,8 @@ func newRoot() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(newRun(), newOffsets(), newWait(), newVerify(), newRehearse(), newFailover(), newFailback(), newLane(), newSpool(), newCleaner(), newVersion())
+	standInForMirrorMaker(root)
+	root.AddCommand(newRun(), newCheck(), newOffsets(), newWait(), newVerify(), newRehearse(), newFailover(), newFailback(), newLane(), newSpool(), newCleaner(), newVersion())
 	return root
 }
 
@@ -70,7 +71,10 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	err := root.ExecuteContext(ctx)
+	err := checkDashes(args)
+	if err == nil {
+		err = root.ExecuteContext(ctx)
+	}
 	if err == nil {
 		return 0
 	}

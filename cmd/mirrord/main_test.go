@@ -24,6 +24,13 @@ func TestExitCodesAndMessages(t *testing.T) {
 		{"run --source e --target " + closed + " --whitelist x", exitUsage, `--source: "e" is not a broker address`},
 		{"run --source " + closed + " --target " + closed + " --whitelist (\x1b[2J", exitUsage, "--whitelist: bad pattern"},
 		{"run --config /no/such.yaml", exitUsage, "/no/such.yaml"},
+		{"–consumer.config c —whitelist x", exitUsage, "long dash, as text copied from a web page often does; type two hyphens: --consumer.config"},
+		{"--consumer.config c --producer.config p --whitelist x --message.handler com.example.Rename", exitUsage, "`rename` renames topics"},
+		{"--consumer.config c --producer.config p --whitelist x --consumer.rebalance.listener com.example.L", exitUsage, "Java plug-ins"},
+		{"--consumer.config c --whitelist x", exitUsage, "give --consumer.config, --producer.config"},
+		{"--version", 0, "mirrord"},
+		{"check --offline --source " + closed + " --target " + closed + " --whitelist x", 0, "0 errors"},
+		{"check --source " + closed + " --target " + closed + " --whitelist x", exitNo, "error: TCP: source"},
 		{"offsets", exitUsage, "needs a subcommand"},
 		{"offsets translate --topic t --partition 0 --offset 1", exitUsage, "--target"},
 		{"offsets translate --topic t --partition 0 --offset -1 --target " + closed, exitUsage, "negative"},
@@ -38,9 +45,12 @@ func TestExitCodesAndMessages(t *testing.T) {
 }
 
 func TestEveryCommandAndFlagIsInTheManual(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/commands.md")
-	if err != nil {
-		t.Fatal(err)
+	var manual []byte
+	for _, page := range []string{"commands", "mirrormaker"} {
+		text, err := os.ReadFile("../../docs/" + page + ".md")
+		if manual = append(manual, text...); err != nil {
+			t.Fatal(err)
+		}
 	}
 	var visit func(*cobra.Command)
 	visit = func(cmd *cobra.Command) {

@@ -50,6 +50,8 @@ func translateOffsets(cmd *cobra.Command, cfg *config.Config, q mirror.Query) er
 		for _, t := range all {
 			if q.Reverse {
 				fmt.Fprintln(w, t.SourceOffset)
+			} else if t.TargetPartition != nil {
+				fmt.Fprintf(w, "%d:%d\n", *t.TargetPartition, t.TargetOffset)
 			} else if fmt.Fprintln(w, t.TargetOffset); t.Shortfall > 0 {
 				cmd.PrintErrf("%d is the end of what was delivered, which is %d source offsets short of %d\n", t.TargetOffset, t.Shortfall, t.SourceOffset)
 			}

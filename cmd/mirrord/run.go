@@ -21,30 +21,32 @@ import (
 )
 
 func newRun() *cobra.Command {
-	var once bool
-	var format string
 	cmd := &cobra.Command{
 		Use:   "run",
 		Short: "Run the mirrors until stopped",
-		Example: "  mirrord run --config mirrord.yaml\n" +
+		Example: "  mirrord run --config mirrord.yaml\n  mirrord run --config mm2.properties\n" +
 			"  mirrord run --source east:9092 --target west:9092 --whitelist 'orders,payments'",
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			log, err := newLogger(cmd.ErrOrStderr(), format)
-			if err != nil {
-				return err
-			}
-			cfg, err := loadConfig(cmd, false)
-			if err != nil {
-				return err
-			}
-			return exitWith(exitNo, run(cmd.Context(), cfg, log, once))
-		},
 	}
-	addConfigFlags(cmd)
-	cmd.Flags().BoolVar(&once, "once", false, "stop once all that the source held at the start is delivered")
-	cmd.Flags().StringVar(&format, "log-format", "text", "`FORMAT` of the log on standard error: text or json")
+	makeRunnable(cmd)
 	return cmd
+}
+
+func makeRunnable(cmd *cobra.Command) {
+	addConfigFlags(cmd)
+	once := cmd.Flags().Bool("once", false, "stop once all that the source held at the start is delivered")
+	format := cmd.Flags().String("log-format", "text", "`FORMAT` of the log on standard error: text or json")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		log, err := newLogger(cmd.ErrOrStderr(), *format)
+		if err != nil {
+			return err
+		}
+		cfg, err := loadConfig(cmd, false)
+		if err != nil {
+			return err
+		}
+		return exitWith(exitNo, run(cmd.Context(), cfg, log, *once))
+	}
 }
 
 func newLogger(to io.Writer, format string) (*slog.Logger, error) {

@@ -57,7 +57,7 @@ func Estimates(ctx context.Context, cfg *config.Config, selection control.Select
 		if len(mirrors) == 0 || selection.Source != "" && selection.Source != name {
 			continue
 		}
-		cluster := kafka.NewCluster(kafka.Options{Name: name, Brokers: cfg.Clusters[name].Brokers, FetchMemory: cfg.Memory / 4})
+		cluster := kafka.NewCluster(kafka.Options{Name: name, Cluster: cfg.Clusters[name], FetchMemory: cfg.Memory / 4})
 		defer cluster.Close()
 		meta, err := cluster.Refresh(ctx)
 		if err != nil {

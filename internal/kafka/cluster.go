@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,10 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"mirrord/config"
+	"mirrord/internal/auth"
 	"mirrord/internal/coalesce"
 	"mirrord/internal/memory"
 )
@@ -23,10 +27,14 @@ const (
 
 // Cluster is a set of brokers with one id. It is safe for concurrent use.
 type Cluster struct {
-	Name    string
-	seeds   []string
-	fetches *memory.Budget
-	replies *memory.Budget // for produce responses, which must never wait for a fetch
+	Name           string
+	TLS            *auth.TLS
+	sasl           *auth.SASL
+	seeds          []string
+	clientID, rack string
+	formatter      *kmsg.RequestFormatter
+	fetches        *memory.Budget
+	replies        *memory.Budget // for produce responses, which must never wait for a fetch
 
 	meta      atomic.Pointer[Metadata]
 	refresh   coalesce.Call
@@ -36,12 +44,15 @@ type Cluster struct {
 	mu   sync.Mutex
 	id   string
 	idle map[string][]*Conn
+	// By address: how the last attempt went, and when the certificate runs out.
+	reach        map[string]error
+	certificates map[string]time.Time
 }
 
 // Options describes a cluster.
 type Options struct {
-	Name    string
-	Brokers []string
+	Name string
+	config.Cluster
 	// ID is the cluster that the brokers must belong to. If it is empty, the
 	// first one to answer decides.
 	ID string
@@ -55,6 +66,8 @@ func NewCluster(opt Options) *Cluster {
 		Name: opt.Name, seeds: opt.Brokers, id: opt.ID, idle: map[string][]*Conn{},
 		fetches: memory.NewBudget(opt.FetchMemory), replies: memory.NewBudget(maxResponseBytes),
 	}
+	c.TLS, c.sasl, c.clientID, c.rack = auth.NewTLS(opt.TLS), auth.NewSASL(opt.SASL), cmp.Or(opt.ClientID, clientID), opt.Rack
+	c.formatter, c.reach, c.certificates = kmsg.NewRequestFormatter(kmsg.FormatterClientID(c.clientID)), map[string]error{}, map[string]time.Time{}
 	c.refresh = coalesce.NewCall(c.askAround)
 	c.meta.Store(&Metadata{})
 	c.roundTrip.Store(math.MaxInt64)
@@ -158,7 +171,7 @@ func (c *Cluster) takeIdle(addr string) *Conn {
 	for conns := c.idle[addr]; len(conns) > 0; conns = c.idle[addr] {
 		conn := conns[len(conns)-1]
 		c.idle[addr] = conns[:len(conns)-1]
-		if time.Since(conn.rested) < maxIdleTime {
+		if time.Since(conn.rested) < maxIdleTime && !conn.Stale() {
 			return conn
 		}
 		conn.Close()
@@ -173,7 +186,7 @@ func (c *Cluster) rest(conn *Conn) {
 		conn.Close()
 		return
 	}
-	conn.rested = time.Now()
+	conn.rested, c.reach[conn.addr] = time.Now(), nil
 	c.idle[conn.addr] = append(c.idle[conn.addr], conn)
 }
 

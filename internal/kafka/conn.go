@@ -29,11 +29,10 @@ const (
 	silenceTimeout = 15 * time.Second
 
 	maxResponseBytes = 256 << 20
+	tlsWriteBytes    = 64 << 10
 )
 
 func init() { metrics.UseNilMetrics = true } // sarama's meters would start a goroutine that nobody owns
-
-var formatter = kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID))
 
 // Conn is one connection to a broker. One goroutine may send on it while
 // another receives. After any error it is good only for Close.
@@ -41,63 +40,15 @@ type Conn struct {
 	cluster  *Cluster
 	addr     string
 	broker   *sarama.Broker
+	raw      net.Conn // under any TLS
 	socket   net.Conn
 	lowWater lowWater
 	versions map[int16]int16 // the newest that the broker speaks, by API key
 	sent     int32
 	received int32
 	rested   time.Time
-}
 
-// dialer hands sarama a connection that we also keep.
-type dialer struct{ socket net.Conn }
-
-func (d dialer) Dial(string, string) (net.Conn, error) { return d.socket, nil }
-
-func (c *Cluster) dial(ctx context.Context, addr string) (*Conn, error) {
-	socket, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", addr)
-	if err != nil {
-		return nil, err
-	}
-	conn := &Conn{cluster: c, addr: addr, broker: sarama.NewBroker(addr), socket: socket, lowWater: newLowWater(socket)}
-	cfg := sarama.NewConfig()
-	cfg.ClientID, cfg.Version = clientID, sarama.V2_8_0_0
-	cfg.Net.ReadTimeout, cfg.Net.WriteTimeout = silenceTimeout, silenceTimeout
-	cfg.Net.Proxy.Enable, cfg.Net.Proxy.Dialer = true, dialer{socket}
-	if err := conn.interruptible(ctx, func() error { return conn.greet(cfg) }); err != nil {
-		conn.Close()
-		return nil, fmt.Errorf("broker %s: %w", addr, err)
-	}
-	return conn, nil
-}
-
-// greet learns the broker's versions and makes sure of its cluster, so that no
-// byte goes to, or comes from, another cluster behind the same address.
-func (c *Conn) greet(cfg *sarama.Config) error {
-	if err := c.broker.Open(cfg); err != nil {
-		return err
-	}
-	if ok, err := c.broker.Connected(); !ok {
-		return fmt.Errorf("no Kafka handshake: %w", cmp.Or(err, net.ErrClosed))
-	}
-	began := time.Now()
-	versions, err := c.broker.ApiVersions(&sarama.ApiVersionsRequest{})
-	if err != nil {
-		return err
-	}
-	c.cluster.observe(time.Since(began))
-	c.versions = map[int16]int16{}
-	for _, key := range versions.ApiKeys {
-		c.versions[key.ApiKey] = key.MaxVersion
-	}
-	if c.versions[kmsg.Fetch.Int16()] < oldestFetch {
-		return errors.New("its protocol is too old; mirrord needs Kafka 2.8 or later")
-	}
-	meta, err := c.broker.GetMetadata(&sarama.MetadataRequest{Version: metadataVersion, Topics: []string{}})
-	if err != nil {
-		return err
-	}
-	return c.cluster.identify(meta.ClusterID)
+	renewAt, certificateEnds time.Time
 }
 
 // interruptible runs call, and breaks the connection if ctx ends first.
@@ -111,7 +62,7 @@ func (c *Conn) interruptible(ctx context.Context, call func() error) error {
 }
 
 // Break fails whatever is under way. Any goroutine may call it.
-func (c *Conn) Break() { _ = c.socket.Close() }
+func (c *Conn) Break() { _ = c.raw.Close() }
 
 // Close frees the connection.
 func (c *Conn) Close() {
@@ -127,11 +78,16 @@ func (c *Conn) version(key kmsg.Key, newest int16) int16 {
 // send encodes a request in scratch and writes it.
 func (c *Conn) send(scratch []byte, request kmsg.Request) error {
 	c.sent++
-	data := formatter.AppendRequest(scratch[:0], request, c.sent)
+	data := c.cluster.formatter.AppendRequest(scratch[:0], request, c.sent)
 	if data == nil {
 		return errors.New("the request is too large to encode")
 	}
-	return transfer(data, c.socket.SetWriteDeadline, c.socket.Write)
+	return transfer(data, c.socket.SetWriteDeadline, func(rest []byte) (int, error) {
+		if c.socket != c.raw {
+			rest = rest[:min(len(rest), tlsWriteBytes)] // TLS cannot go on after a deadline
+		}
+		return c.socket.Write(rest)
+	})
 }
 
 // receive reads the oldest unanswered request's response. Byte fields in it

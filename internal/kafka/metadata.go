@@ -109,7 +109,7 @@ func (c *Cluster) askAround(ctx context.Context) error {
 			c.informant = addr
 			return nil
 		}
-		if wrong := (*WrongClusterError)(nil); errors.As(err, &wrong) {
+		if wrong := (*WrongClusterError)(nil); errors.As(err, &wrong) || Refusal(err) != nil {
 			failure = err
 		}
 		failure = cmp.Or(failure, err)
@@ -164,4 +164,14 @@ func (c *Cluster) HasTopic(ctx context.Context, topic string) (exists bool, err 
 	}
 	meta, err := c.Refresh(ctx)
 	return err == nil && meta.Topics[topic] != nil, err
+}
+
+// Partitions lists a topic's, in order.
+func (m *Metadata) Partitions(topic string) (all []TopicPartition) {
+	if m.Topics[topic] != nil {
+		for i := range m.Topics[topic].Leaders {
+			all = append(all, TopicPartition{topic, int32(i)})
+		}
+	}
+	return all
 }

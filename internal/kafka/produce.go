@@ -5,7 +5,10 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
+
+	"mirrord/internal/pause"
 
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -89,18 +92,43 @@ func (c *Conn) Receive(ctx context.Context, p *Produce) error {
 	return nil
 }
 
-// ProduceOne sends one idempotent batch on a pooled connection, and gives its offset.
-func (c *Cluster) ProduceOne(ctx context.Context, route Route, batch []byte) (int64, error) {
-	var p Produce
-	err := c.withBroker(ctx, route.Broker, func(conn *Conn) error {
-		p.Batches = []Outgoing{{Route: route, Batch: batch}}
-		if err := conn.Send(&p, nil); err != nil {
-			return err
-		}
-		return conn.Receive(ctx, &p)
-	})
-	if err != nil {
-		return 0, err
+// ProduceAll sends idempotent batches, at most one a partition, on pooled connections,
+// and fills in their outcomes.
+func (c *Cluster) ProduceAll(ctx context.Context, batches []Outgoing) {
+	byLeader := map[int32][]*Outgoing{}
+	for i := range batches {
+		byLeader[batches[i].Broker] = append(byLeader[batches[i].Broker], &batches[i])
 	}
-	return p.Batches[0].Offset, p.Batches[0].Err
+	var wg sync.WaitGroup
+	for leader, led := range byLeader {
+		wg.Go(func() {
+			var p Produce
+			err := c.withBroker(ctx, leader, func(conn *Conn) error {
+				p.Batches = p.Batches[:0]
+				for _, out := range led {
+					p.Batches = append(p.Batches, *out)
+				}
+				if err := conn.Send(&p, nil); err != nil {
+					return err
+				}
+				return conn.Receive(ctx, &p)
+			})
+			for i, out := range led {
+				if out.Err = err; err == nil {
+					out.Offset, out.Err = p.Batches[i].Offset, p.Batches[i].Err
+				}
+			}
+			if p.Throttle > 0 {
+				pause.For(ctx, p.Throttle)
+			}
+		})
+	}
+	wg.Wait()
+}
+
+// ProduceOne is ProduceAll for one batch, and gives its offset.
+func (c *Cluster) ProduceOne(ctx context.Context, route Route, batch []byte) (int64, error) {
+	one := []Outgoing{{Route: route, Batch: batch}}
+	c.ProduceAll(ctx, one)
+	return one[0].Offset, one[0].Err
 }

@@ -85,13 +85,7 @@ func (c *Cluster) CreateTopics(ctx context.Context, topics []NewTopic) map[strin
 	for some := range slices.Chunk(topics, topicsPerRequest) {
 		request := &sarama.CreateTopicsRequest{Version: 4, Timeout: brokerTimeout, TopicDetails: map[string]*sarama.TopicDetail{}}
 		for _, topic := range some {
-			detail := &sarama.TopicDetail{
-				NumPartitions: topic.Partitions, ReplicationFactor: cmp.Or(topic.Replicas, -1), ConfigEntries: map[string]*string{},
-			}
-			for name, value := range topic.Settings {
-				detail.ConfigEntries[name] = &value
-			}
-			request.TopicDetails[topic.Name] = detail
+			request.TopicDetails[topic.Name] = c.detail(topic)
 		}
 		var response *sarama.CreateTopicsResponse
 		err := c.withController(ctx, func(b *sarama.Broker) (err error) {
@@ -109,6 +103,18 @@ func (c *Cluster) CreateTopics(ctx context.Context, topics []NewTopic) map[strin
 		}
 	}
 	return failures
+}
+
+// detail leaves replication to a cluster that has one broker, whatever was wanted.
+func (c *Cluster) detail(topic NewTopic) *sarama.TopicDetail {
+	detail := &sarama.TopicDetail{NumPartitions: topic.Partitions, ReplicationFactor: cmp.Or(topic.Replicas, -1), ConfigEntries: map[string]*string{}}
+	if len(c.Metadata().Brokers) == 1 {
+		detail.ReplicationFactor = -1
+	}
+	for name, value := range topic.Settings {
+		detail.ConfigEntries[name] = &value
+	}
+	return detail
 }
 
 // Grow raises a topic's partition count.

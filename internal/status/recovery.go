@@ -36,6 +36,9 @@ type Commit struct {
 	LeftAlone    string `json:"left_alone,omitempty"`
 	// Shortfall is how far the commit lies beyond what was delivered.
 	Shortfall int64 `json:"shortfall"`
+	// Inexact says that the translation may repeat records. On a topic whose records
+	// are placed by key, Partition is the target's and SourceOffset is -1.
+	Inexact bool `json:"inexact,omitempty"`
 	// Was is the group's commit on the target before. A later one is kept.
 	Was *int64 `json:"was"`
 }

@@ -126,4 +126,5 @@ type Report struct {
 	Cleaner    []Cleaning  `json:"cleaner"`
 	GroupSyncs []GroupSync `json:"group_syncs"`
 	Drills     []Drill     `json:"drills"`
+	Drift      []Drift     `json:"drift"`
 }

@@ -22,6 +22,9 @@ type Release string
 const (
 	Current Release = "4.3.1"
 	Oldest  Release = "2.8.2"
+	Newest  Release = "4.4.0"
+	// LastWithMirrorMaker1 is used for that tool alone.
+	LastWithMirrorMaker1 Release = "3.9.1"
 )
 
 func (r Release) zooKeeper() bool { return strings.HasPrefix(string(r), "2.") }

@@ -30,6 +30,8 @@ type Options struct {
 	Nodes    int
 	JVM      JVM
 	Settings []string // extra lines of server.properties
+	// Listeners are more of them, for a cluster of one broker.
+	Listeners []string
 }
 
 // Real is an Apache Kafka cluster on loopback. Its brokers are numbered from 1.
@@ -121,7 +123,7 @@ func (c *Real) settings(node int) string {
 			voters = append(voters, fmt.Sprintf("%d@127.0.0.1:%d", i+1, p[1]))
 		}
 		lines = append(lines, "process.roles=broker,controller", "controller.listener.names=CONTROLLER", "controller.quorum.voters="+strings.Join(voters, ","),
-			fmt.Sprintf("node.id=%d\nlisteners=PLAINTEXT://127.0.0.1:%d,CONTROLLER://127.0.0.1:%d", node, ports[0], ports[1]))
+			fmt.Sprintf("node.id=%d\nlisteners=PLAINTEXT://127.0.0.1:%d,%s", node, ports[0], strings.Join(append([]string{fmt.Sprint("CONTROLLER://127.0.0.1:", ports[1])}, c.Listeners...), ",")))
 	}
 	return strings.Join(append(lines, c.Settings...), "\n") + "\n"
 }

@@ -20,16 +20,18 @@ import (
 
 // lane is one source partition on its way to one target partition.
 type lane struct {
-	link   *Link
-	mirror *config.Mirror
-	source *ingest.Partition
-	policy *policy.Policy // for what the configuration decides, which does not change
-	target kafka.TopicPartition
-	fault  error // why the lane can never run
+	link     *Link
+	mirror   *config.Mirror
+	source   *ingest.Partition
+	policy   *policy.Policy // for what the configuration decides, which does not change
+	target   kafka.TopicPartition
+	fault    error // why the lane can never run
+	newcomer bool  // its partition was found after the first start
 
-	sender   atomic.Pointer[sender] // nil while the lane is being mended
-	bound    atomic.Bool            // its position is known to belong to the log that it names
-	recalled atomic.Bool            // someone wants it mended
+	sender   atomic.Pointer[line] // nil while the lane is being mended
+	bound    atomic.Bool          // its position is known to belong to the log that it names
+	recalled atomic.Bool          // someone wants it mended
+	keyed    atomic.Bool          // its records are placed by key
 
 	// The rest, down to mu, is the holder's.
 	writer *state.Writer // nil while we have no claim
@@ -40,7 +42,10 @@ type lane struct {
 	stash  *stash
 	flow
 	mending
-	reachedGoal bool // all that the source held at the start is delivered
+	// overtaken says that another writer has been at work since our last run, and
+	// heeded that we have looked where it stopped.
+	overtaken, heeded bool
+	reachedGoal       bool // all that the source held at the start is delivered
 
 	mu     sync.Mutex
 	view   view
@@ -154,7 +159,7 @@ func (l *lane) publish(claim *state.Claim) {
 		*v.Position = *claim.Then
 	}
 	v.Filled, v.Lost, v.Repeated = true, claim.Lost, claim.Repeated
-	v.verified, v.claim, v.checked, v.idle = true, claim.ID, claim.Checked, l.flights == 0
+	v.verified, v.claim, v.checked, v.idle = true, claim.ID, claim.Checked, l.flights == 0 && !claim.Keyed
 }
 
 // show sets the lane's state, and logs the changes that concern it alone.

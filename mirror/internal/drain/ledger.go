@@ -47,19 +47,23 @@ type ledgerNote struct {
 // ledger keeps a link's note.
 type ledger struct {
 	link  *Link
+	woken pause.Signal
 	saved []byte // only the goroutine that saves uses it
+
+	looking sync.Mutex
+	lookups map[*config.Mirror]lookup
 
 	mu sync.Mutex
 	ledgerNote
-	unplaced []*lane // those that await their place under `start`
-	late     bool    // partitions found from now on did not exist at the first start
+	unplaced map[*lane]error // those that await their place under `start`, and why
+	late     bool            // partitions found from now on did not exist at the first start
 }
 
 // noteName names the spool's note about a target.
 func noteName(target string) string { return "target-" + target }
 
 func openLedger(k *Link) *ledger {
-	g := &ledger{link: k}
+	g := &ledger{link: k, woken: pause.NewSignal(), lookups: map[*config.Mirror]lookup{}, unplaced: map[*lane]error{}}
 	data, err := k.Spool.Note(k.Source.Kafka().Name, noteName(k.Target.Name))
 	if data != nil {
 		err = json.Unmarshal(data, &g.ledgerNote)
@@ -92,8 +96,10 @@ func (g *ledger) restore(l *lane) {
 	c := g.Lanes[l.key().Name()]
 	if c.Position != nil {
 		c.Position = new(*c.Position)
-	} else if !g.late && l.mirror.Start != (config.Start{}) {
-		g.unplaced = append(g.unplaced, l)
+	} else if start := l.mirror.Start; !g.late && start != (config.Start{}) || !c.Filled && resumes(l.mirror) {
+		g.unplaced[l] = awaitSource(errors.New("the place that `start` names has not been looked up yet"))
+		l.newcomer = g.late
+		g.woken.Raise()
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -134,7 +140,7 @@ func (g *ledger) keep(ctx context.Context) {
 			}
 		}
 		g.save(ctx)
-		if !pause.For(ctx, wait) {
+		if !g.woken.Wait(ctx, wait) {
 			return
 		}
 	}
@@ -163,11 +169,11 @@ func (g *ledger) save(ctx context.Context) {
 func (l *lane) origin() (state.Position, error) {
 	g, c := l.link.ledger, l.cursor()
 	g.mu.Lock()
-	unplaced, inherited := slices.Contains(g.unplaced, l), g.Inherited
+	unplaced, inherited := g.unplaced[l], g.Inherited && !resumes(l.mirror)
 	g.mu.Unlock()
 	if !inherited && !c.Filled && !l.reseed {
-		if unplaced {
-			return state.Position{}, awaitSource(errors.New("the place that `start` names has not been looked up yet"))
+		if unplaced != nil {
+			return state.Position{}, unplaced
 		} else if c = l.cursor(); c.Position != nil {
 			return *c.Position, nil
 		}

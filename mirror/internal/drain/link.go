@@ -71,7 +71,8 @@ type Link struct {
 	refresh    time.Duration
 	ledger     *ledger
 	queue      queue
-	changed    pause.Signal // raised when a lane is done or in trouble
+	committed  map[string]kafka.Commits // by commit_group
+	changed    pause.Signal             // raised when a lane is done or in trouble
 
 	unreachable atomic.Pointer[error] // how the last look at the target went
 
@@ -83,12 +84,13 @@ type Link struct {
 	abort   context.Context
 	workers sync.WaitGroup
 
-	mu      sync.Mutex
-	groups  status.GroupSync
-	lanes   []*lane
-	writers map[kafka.TopicPartition]*lane // by target partition
-	senders map[int32][]*sender
-	spans   map[int32]*coalesce.Batch[kafka.TopicPartition, map[kafka.TopicPartition]kafka.Span]
+	mu        sync.Mutex
+	groups    status.GroupSync
+	lanes     []*lane
+	writers   map[kafka.TopicPartition]*lane // by target partition
+	senders   map[int32][]*sender
+	shufflers map[string]*shuffler // by target topic
+	spans     map[int32]*coalesce.Batch[kafka.TopicPartition, map[kafka.TopicPartition]kafka.Span]
 }
 
 // session is the link's hold on the target's state topic.
@@ -103,7 +105,7 @@ func NewLink(opt Options, changed pause.Signal) *Link {
 	k := &Link{
 		Options: opt, board: notice.NewBoard(opt.Log), buffers: memory.NewBudget(opt.SendMemory), changed: changed,
 		stashes: semaphore.NewWeighted(maxStashes), paces: map[*config.Mirror]*pause.Pace{}, refresh: opt.Mirrors[0].RefreshInterval,
-		writers: map[kafka.TopicPartition]*lane{}, senders: map[int32][]*sender{},
+		writers: map[kafka.TopicPartition]*lane{}, senders: map[int32][]*sender{}, shufflers: map[string]*shuffler{},
 		spans: map[int32]*coalesce.Batch[kafka.TopicPartition, map[kafka.TopicPartition]kafka.Span]{},
 	}
 	for _, m := range opt.Mirrors {
@@ -112,7 +114,7 @@ func NewLink(opt Options, changed pause.Signal) *Link {
 	k.ledger = openLedger(k)
 	opt.Target.ID = k.ledger.ClusterID
 	k.cluster = kafka.NewCluster(opt.Target)
-	k.keeper = topics.NewKeeper(k.cluster, opt.Log)
+	k.keeper = topics.NewKeeper(k.cluster, k, opt.Log)
 	k.queue.ready = pause.NewSignal()
 	k.opening, k.taking = coalesce.NewCall(k.open), coalesce.NewBatch(k.takeAll)
 	return k
@@ -172,6 +174,8 @@ func (k *Link) Run(ctx context.Context) {
 	k.workers.Go(func() { k.ledger.keep(ctx) })
 	k.workers.Go(func() { k.watch(ctx) })
 	k.workers.Go(func() { k.syncGroups(ctx) })
+	k.workers.Go(func() { k.syncACLs(ctx) })
+	k.workers.Go(func() { k.keepCommits(ctx) })
 	k.dispatch(ctx)
 	timer := time.AfterFunc(stopGrace, cancel)
 	defer timer.Stop()
@@ -194,6 +198,13 @@ func (k *Link) closeClaims(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace)
 	defer cancel()
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() {
+		if err := k.commit(ctx); err != nil {
+			k.Log.Warn("could not commit the last positions on the source", "error", err)
+		}
+	})
 	if err := s.store.Flush(ctx); err != nil {
 		k.Log.Warn("could not close the claims; the next start will fence and reconcile instead", "error", err)
 	}
@@ -263,6 +274,10 @@ func (k *Link) span(ctx context.Context, route kafka.Route) (kafka.Span, error) 
 func (k *Link) assign(ctx context.Context, l *lane) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	if l.keyed.Load() {
+		k.shuffle(ctx, l)
+		return
+	}
 	var best *sender
 	for _, s := range k.senders[l.route.Broker] {
 		if best == nil || s.load() < best.load() {

@@ -95,6 +95,8 @@ func classify(err error) *obstacle {
 		return &obstacle{state: status.Blocked, cause: err, remedy: fault.Remedy}
 	case errors.As(err, &wrong):
 		return &obstacle{state: status.Blocked, cause: err, remedy: "check the target's brokers in the configuration"}
+	case kafka.Refusal(err) != nil:
+		return &obstacle{state: status.Blocked, cause: err, remedy: "correct the target's credentials, and send SIGHUP if they are not in a store"}
 	case errors.Is(err, errNoSource):
 		return classify(awaitSource(err))
 	case kafka.Is(err, sarama.ErrTopicAuthorizationFailed, sarama.ErrClusterAuthorizationFailed):
@@ -121,7 +123,7 @@ func (l *lane) repair(ctx context.Context) error {
 		l.writer = nil
 	}
 	for _, step := range []func(context.Context, *state.Store) error{
-		l.heedReseed, l.standBy, l.respectPromotion, l.findTarget, l.reconcile, l.take, l.obey, l.checkHold, l.bind, l.bridge,
+		l.heedReseed, l.standBy, l.respectPromotion, l.findTarget, l.reconcile, l.take, l.heedRollback, l.obey, l.checkHold, l.bind, l.bridge,
 	} {
 		if err := step(ctx, s.store); err != nil {
 			return err
@@ -152,7 +154,7 @@ func (l *lane) standBy(ctx context.Context, store *state.Store) error {
 }
 
 // findTarget makes sure that the target partition exists and finds its leader.
-func (l *lane) findTarget(ctx context.Context, _ *state.Store) (err error) {
+func (l *lane) findTarget(ctx context.Context, store *state.Store) (err error) {
 	k := l.link
 	if k.cluster.Metadata().Taken.Before(l.since) {
 		if _, err := k.cluster.Refresh(ctx); err != nil {
@@ -162,12 +164,16 @@ func (l *lane) findTarget(ctx context.Context, _ *state.Store) (err error) {
 	if err := l.checkLoop(); err != nil {
 		return err
 	}
+	target := l.target
+	if l.choosePlacing(store); l.keyed.Load() {
+		target.Partition = 0
+	}
 	limits, known := k.keeper.Known(l.target.Topic)
-	l.route, err = k.cluster.Metadata().Route(l.target)
+	l.route, err = k.cluster.Metadata().Route(target)
 	var refused *refusal
 	if !known || limits.Err != nil || kafka.Is(err, sarama.ErrUnknownTopicOrPartition) || errors.As(l.trouble, &refused) {
 		limits = k.keeper.Ensure(ctx, l.want())
-		l.route, err = k.cluster.Metadata().Route(l.target)
+		l.route, err = k.cluster.Metadata().Route(target)
 	}
 	if l.limit = limits.BatchBytes; limits.Err != nil && (err != nil || l.limit == 0 || limits.Unfit) {
 		return limits.Err
@@ -180,7 +186,8 @@ func (l *lane) findTarget(ctx context.Context, _ *state.Store) (err error) {
 
 func (l *lane) want() topics.Want {
 	topic := l.link.Source.Topic(l.source.Topic)
-	return topics.Want{Name: l.target.Topic, Partitions: max(topic.Partitions, l.source.Partition+1), Settings: topic.Settings, Forced: l.policy.TargetConfigs}
+	return topics.Want{Name: l.target.Topic, Partitions: max(topic.Partitions, l.source.Partition+1), Settings: topic.Settings, Forced: l.policy.TargetConfigs,
+		Mirror: l.mirror, Keyed: l.keyed.Load()}
 }
 
 // checkLoop refuses to copy a cluster's topic into itself, or to copy the copy.
@@ -205,6 +212,9 @@ func (l *lane) reconcile(ctx context.Context, store *state.Store) error {
 	}
 	if newest, _ := store.Newest(w.Lane); newest.ID != w.ID {
 		return handover.ErrYield
+	} else if w.Keyed {
+		l.unsure = false
+		return nil
 	}
 	span, err := l.link.span(ctx, l.route)
 	if err != nil {
@@ -258,8 +268,9 @@ func (l *lane) take(ctx context.Context, store *state.Store) (err error) {
 	} else if l.unusable != nil {
 		return l.unusable
 	}
-	request := &handover.Request{Lane: l.key(), Filled: l.cursor().Filled, Reseed: l.reseed}
-	if _, known := store.Current(request.Lane); !known || l.reseed {
+	request := &handover.Request{Lane: l.key(), Filled: l.cursor().Filled, Reseed: l.reseed, Keyed: l.keyed.Load()}
+	before, known := store.Current(request.Lane)
+	if !known || l.reseed {
 		if request.Origin, err = l.origin(); err != nil {
 			return err
 		}
@@ -284,6 +295,7 @@ func (l *lane) take(ctx context.Context, store *state.Store) (err error) {
 		return request.Err
 	}
 	l.writer, l.flow, l.log, l.dropped = request.Writer, flow{}, nil, nil
+	l.overtaken = l.overtaken || known && l.writer.ForeignEnd > before.ForeignEnd
 	l.unsure, l.reseed, l.stuck, l.trouble = false, false, 0, nil
 	for _, incident := range request.Incidents {
 		l.report(incident)

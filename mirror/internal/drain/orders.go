@@ -112,7 +112,7 @@ func (l *lane) obey(ctx context.Context, store *state.Store) error {
 		l.writer.Save()
 	}
 	if err == nil {
-		l.logger().Info("an operator's command was carried out", "command", o.Action)
+		l.logger().Info("a command was carried out", "command", o.Action)
 		err = store.Flush(ctx)
 	}
 	if err == nil && o.Action == control.Pause {

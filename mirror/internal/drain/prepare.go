@@ -153,9 +153,17 @@ func (l *lane) passes(header batch.Batch) bool {
 		header.Count() <= l.maxRecords() && (header.Size() <= l.limit || header.Count() == 1)
 }
 
-// compression is how the lane writes records that it read in a given codec. What
-// it gets straight from the source has not been recompressed yet.
+// compression is how the lane's batches are built. A shuffler takes them apart again.
 func (l *lane) compression(read batch.Codec) batch.Compression {
+	if l.keyed.Load() {
+		return batch.Compression{}
+	}
+	return l.encoding(read)
+}
+
+// encoding is how the lane writes records that it read in a given codec. What
+// it gets straight from the source has not been recompressed yet.
+func (l *lane) encoding(read batch.Codec) batch.Compression {
 	if convert := l.policy.Convert(l.mirror); convert != nil {
 		return *convert
 	} else if l.stash != nil && l.policy.Recompress != nil {

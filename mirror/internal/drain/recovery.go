@@ -16,6 +16,7 @@ import (
 	"mirrord/internal/status"
 	"mirrord/mirror/internal/groups"
 	"mirrord/mirror/internal/ingest"
+	"mirrord/mirror/internal/mm2"
 	"mirrord/mirror/internal/state"
 )
 
@@ -61,7 +62,11 @@ func (k *Link) syncGroups(ctx context.Context) {
 	if !slices.ContainsFunc(k.Mirrors, func(m *config.Mirror) bool { return m.Groups != nil }) {
 		return
 	}
-	sync := groups.Sync{Source: k.Source.Kafka(), Target: k.cluster, Inbound: k.Source.Origins.Store}
+	sync := groups.Sync{Source: k.Source.Kafka(), Target: k.cluster, Inbound: k.Source.Origins.Store, Withheld: map[string]bool{}}
+	points := checkpoints{link: k, mirrors: map[string]*config.Mirror{}, read: map[string]map[mm2.Place]state.Checkpoint{}}
+	if slices.ContainsFunc(k.Mirrors, func(m *config.Mirror) bool { return m.Start.MM2 }) {
+		sync.Inherit = points.inherit
+	}
 	for pause.For(ctx, k.refresh) {
 		s := k.session.Load()
 		if s == nil {
@@ -70,11 +75,12 @@ func (k *Link) syncGroups(ctx context.Context) {
 		mirrors := map[state.Lane]*config.Mirror{}
 		for _, l := range k.allLanes() {
 			if claim, _ := s.store.Current(l.key()); claim.Owner == k.Owner && claim.Hold != state.Promoted {
-				mirrors[l.key()] = l.mirror
+				mirrors[l.key()], points.mirrors[l.target.Topic], sync.Withheld[l.target.Topic] = l.mirror, l.mirror, l.mirror.SaveGroupsOnly
 			}
 		}
 		follows := groups.Matching(k.Mirrors, func(lane state.Lane, m *config.Mirror) bool { return mirrors[lane] == m }, nil)
 		moved, err := sync.Round(ctx, s.store, slices.Collect(maps.Keys(mirrors)), follows)
+		k.board.Track(ctx, "checkpoints", points.emit(ctx, moved), "cannot write checkpoints", "checkpoints are written again")
 		k.board.Track(ctx, "groups", err, "cannot sync groups", "groups are synced again")
 		k.showGroups(ctx, moved, err)
 	}

@@ -5,13 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"mirrord/internal/kafka"
-	"mirrord/internal/pause"
 )
 
 const (
@@ -29,13 +26,9 @@ var errNotSent = errors.New("not sent")
 
 // sender pipelines its lanes' batches over one connection to one broker.
 type sender struct {
+	*line
 	link   *Link
 	broker int32
-	woken  pause.Signal
-
-	mu    sync.Mutex
-	lanes map[*lane]bool // true while the lane is in ready
-	ready []*lane
 
 	// The rest belongs to run.
 	pipe     *pipe
@@ -56,64 +49,7 @@ type request struct {
 }
 
 func newSender(k *Link, broker int32) *sender {
-	return &sender{link: k, broker: broker, woken: pause.NewSignal(), lanes: map[*lane]bool{}}
-}
-
-func (s *sender) load() int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return len(s.lanes)
-}
-
-func (s *sender) adopt(l *lane) {
-	s.mu.Lock()
-	s.lanes[l] = false
-	l.sender.Store(s)
-	s.mu.Unlock()
-	s.push(l)
-}
-
-// push puts a lane at the back of the line, if it is ours and not in it.
-func (s *sender) push(l *lane) {
-	s.mu.Lock()
-	queued, ours := s.lanes[l]
-	if ours && !queued {
-		s.lanes[l], s.ready = true, append(s.ready, l)
-	}
-	s.mu.Unlock()
-	if ours && !queued {
-		s.woken.Raise()
-	}
-}
-
-func (s *sender) pop() *lane {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.ready) == 0 {
-		return nil
-	}
-	l := s.ready[0]
-	s.lanes[l], s.ready = false, s.ready[1:]
-	return l
-}
-
-func (s *sender) waiting() int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return len(s.ready)
-}
-
-// dismiss hands a lane with nothing in flight over for mending.
-func (s *sender) dismiss(ctx context.Context, l *lane) {
-	s.mu.Lock()
-	if s.lanes[l] {
-		s.ready = slices.DeleteFunc(s.ready, func(other *lane) bool { return other == l })
-	}
-	delete(s.lanes, l)
-	l.sender.Store(nil)
-	s.mu.Unlock()
-	l.dropStash()
-	l.park(ctx, l.trouble)
+	return &sender{link: k, broker: broker, line: newLine()}
 }
 
 func (s *sender) run(ctx context.Context) {
@@ -146,6 +82,11 @@ func (s *sender) run(ctx context.Context) {
 		case <-ctx.Done():
 		}
 	}
+	s.await(ctx)
+}
+
+// await settles every request that is in flight.
+func (s *sender) await(ctx context.Context) {
 	for s.inFlight > 0 {
 		s.answer(ctx, <-s.pipe.answers)
 	}
@@ -159,10 +100,7 @@ func (s *sender) unpace() {
 }
 
 func (s *sender) saveProgress(ctx context.Context) {
-	s.mu.Lock()
-	lanes := slices.Collect(maps.Keys(s.lanes))
-	s.mu.Unlock()
-	for _, l := range lanes {
+	for _, l := range s.held() {
 		l.writer.Save()
 	}
 	if s.inFlight == 0 && time.Since(s.lastSent) > idleTimeout {
@@ -258,6 +196,10 @@ func (s *sender) storePlans(r *request) error {
 }
 
 func (s *sender) connect(ctx context.Context) error {
+	if s.pipe != nil && s.pipe.conn.Stale() {
+		s.await(ctx)
+		s.disconnect(ctx)
+	}
 	if s.pipe != nil {
 		return nil
 	}
@@ -270,9 +212,7 @@ func (s *sender) connect(ctx context.Context) error {
 
 // abandon fails a request that was not sent, after those that were.
 func (s *sender) abandon(ctx context.Context, r *request) {
-	for s.inFlight > 0 {
-		s.answer(ctx, <-s.pipe.answers)
-	}
+	s.await(ctx)
 	s.settle(ctx, r)
 }
 

@@ -130,6 +130,12 @@ func (l *lane) narrow(f flight, err error) {
 		l.trouble = errors.Join(errAgain, &refusal{err})
 		return
 	}
+	if l.mirror.SkipRefused && objects(err) {
+		l.mu.Lock()
+		l.orders = append(l.orders, &order{control.LaneCommand{Action: control.Skip, Offset: &f.first}, new(l.writer.Position.Next), make(chan error, 1)})
+		l.mu.Unlock()
+		l.recalled.Store(true)
+	}
 	remedy := "mend the cause on the target"
 	switch {
 	case kafka.Is(err, sarama.ErrMessageSizeTooLarge, sarama.ErrMessageSetSizeTooLarge):

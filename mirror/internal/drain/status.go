@@ -8,6 +8,9 @@ import (
 	"maps"
 	"time"
 
+	"github.com/IBM/sarama"
+
+	"mirrord/internal/kafka"
 	"mirrord/internal/status"
 	"mirrord/mirror/internal/ingest"
 	"mirrord/mirror/internal/state"
@@ -124,6 +127,8 @@ func (l *lane) addUpstream(c *status.Condition, source ingest.View) {
 			Remedy: "mend the target that is behind, or raise spool.max_bytes"}
 	case errors.Is(source.Trouble, batch.ErrTooLarge):
 		*c = status.Condition{State: status.Blocked, Since: source.Since, Cause: source.Trouble.Error(), Remedy: "raise memory, or set compression: keep for the topic"}
+	case kafka.Is(source.Trouble, sarama.ErrTopicAuthorizationFailed) || kafka.Refusal(source.Trouble) != nil:
+		*c = status.Condition{State: status.Blocked, Since: source.Since, Cause: source.Trouble.Error(), Remedy: "correct the rights or the credentials on the source"}
 	case source.Trouble != nil:
 		*c = status.Condition{State: status.Waiting, Since: source.Since, Cause: source.Trouble.Error(), Remedy: "check the source and the spool's disk"}
 	case source.Stable < source.End && time.Since(source.StableSince) > noteworthy:

@@ -99,6 +99,9 @@ func (k *Link) trim(ctx context.Context, store *state.Store) {
 	}
 	starts := k.cluster.Offsets(ctx, partitions, kafka.Earliest)
 	for _, l := range lanes {
+		if l.keyed.Load() {
+			starts[l.target] = kafka.Offset{Offset: 1} // its claims all start at 0, and only the last matters
+		}
 		if newest, _ := store.Newest(l.key()); starts[l.target].Err == nil && newest.Owner == k.Owner {
 			store.Trim(l.key(), starts[l.target].Offset)
 		}

@@ -33,15 +33,13 @@ type Mover struct {
 	DryRun bool
 	// Renew also commits offsets that are unchanged, which keeps them from expiring.
 	Renew bool
+	// Withheld has the target topics on which nothing is committed.
+	Withheld map[string]bool
 }
 
 // Move gives an outcome for each group that has a commit on the lanes, by name.
 func (m Mover) Move(ctx context.Context, saved map[string]state.Group) []status.Group {
-	lanes := map[kafka.TopicPartition][]state.Lane{}
-	for lane := range m.Lanes {
-		tp := kafka.TopicPartition{Topic: lane.Topic, Partition: lane.Partition}
-		lanes[tp] = append(lanes[tp], lane)
-	}
+	lanes := lanesBySource(m.Lanes)
 	var all []status.Group
 	for _, name := range slices.Sorted(maps.Keys(saved)) {
 		if g := m.translate(name, saved[name], lanes); len(g.Commits) > 0 {
@@ -78,9 +76,14 @@ func (m Mover) Move(ctx context.Context, saved map[string]state.Group) []status.
 func (m Mover) translate(name string, saved state.Group, lanes map[kafka.TopicPartition][]state.Lane) status.Group {
 	g := status.Group{Group: name, Target: m.Target.Name, Saved: saved.Time}
 	for topic, partitions := range saved.Commits {
+		byKey := map[string]bool{}
 		for partition, offset := range partitions {
 			for _, lane := range lanes[kafka.TopicPartition{Topic: topic, Partition: partition}] {
-				g.Commits = append(g.Commits, m.place(lane, offset, saved.Origins[lane.From().String()]))
+				if !errors.Is(m.Lanes[lane].Err, handover.ErrKeyed) {
+					g.Commits = append(g.Commits, m.place(lane, offset, saved))
+				} else if !byKey[lane.TargetTopic] {
+					byKey[lane.TargetTopic], g.Commits = true, append(g.Commits, m.placeByKey(lane, partitions)...)
+				}
 			}
 		}
 	}
@@ -91,14 +94,17 @@ func (m Mover) translate(name string, saved state.Group, lanes map[kafka.TopicPa
 }
 
 // place says where one commit leads, or why that is not known.
-func (m Mover) place(lane state.Lane, offset int64, origins map[string]int64) status.Commit {
+func (m Mover) place(lane state.Lane, offset int64, saved state.Group) status.Commit {
 	c, s := status.Commit{Topic: lane.Topic, Partition: lane.Partition, TargetTopic: lane.TargetTopic, SourceOffset: offset}, m.Lanes[lane]
 	t, err := s.Translate(offset)
 	if errors.Is(err, handover.ErrExpired) {
 		t.Offset, err = s.Span.Start, nil // the first record that is left; any lower offset would reset the consumer
 	}
+	if last, ok := saved.Checkpoints[lane.Name()]; ok && len(s.Map) > 0 && last.Source <= offset && offset < s.Map[0].From && last.Target <= s.Map[0].Base {
+		t, err, c.Inexact = state.Translation{Offset: max(last.Target, s.Span.Start)}, nil, true
+	}
 	if s.Err == nil && s.Unsure == nil && s.History.Current().Foreign {
-		t.Offset, err = m.amongWriters(lane, t.Offset, err, origins)
+		t.Offset, err = m.amongWriters(lane, t.Offset, err, saved.Origins[lane.From().String()])
 	}
 	if err != nil {
 		c.LeftAlone = err.Error()
@@ -147,7 +153,7 @@ func (m Mover) commit(ctx context.Context, g *status.Group) error {
 		if committed {
 			c.Was = &was
 		}
-		if c.TargetOffset != nil && (!committed || was < *c.TargetOffset || m.Renew && was == *c.TargetOffset) {
+		if c.TargetOffset != nil && !m.Withheld[c.TargetTopic] && (!committed || was < *c.TargetOffset || m.Renew && was == *c.TargetOffset) {
 			changes[tp] = *c.TargetOffset
 		}
 	}

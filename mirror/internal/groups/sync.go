@@ -1,6 +1,7 @@
 package groups
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -24,7 +25,11 @@ type Sync struct {
 	Source, Target *kafka.Cluster
 	// Inbound gives the source's own state, or nil if no mirror writes to it.
 	Inbound func(context.Context) (*state.Store, error)
-	renewed time.Time
+	// Inherit, unless nil, finds MirrorMaker 2's last checkpoint of a group.
+	Inherit func(ctx context.Context, group string, lane state.Lane) (state.Checkpoint, bool, error)
+	// Withheld is passed on to the Mover.
+	Withheld map[string]bool
+	renewed  time.Time
 }
 
 // Follows reports whether a group's position follows on a lane.
@@ -39,8 +44,7 @@ func Matching(mirrors []*config.Mirror, owns func(state.Lane, *config.Mirror) bo
 	return func(group string) func(state.Lane) bool {
 		_, named := also[group]
 		matching := slices.DeleteFunc(slices.Clone(mirrors), func(m *config.Mirror) bool {
-			matches, _ := m.Groups.Match(group)
-			return !matches && !named
+			return !m.Follows(group) && !named || group == m.CommitGroup
 		})
 		if len(matching) == 0 || strings.HasPrefix(group, ScratchPrefix) {
 			return nil
@@ -67,7 +71,8 @@ func (s *Sync) Round(ctx context.Context, store *state.Store, lanes []state.Lane
 	maps.DeleteFunc(surveyed, func(lane state.Lane, _ *handover.Surveyed) bool { return store.Promoted(lane) })
 	saved := store.Groups(s.Source.ID())
 	maps.DeleteFunc(saved, func(name string, _ state.Group) bool { return follows(name) == nil })
-	mover := Mover{Target: s.Target, Store: store, Lanes: surveyed, Renew: time.Since(s.renewed) > renewEvery}
+	unread = cmp.Or(unread, s.inherit(ctx, store, saved, surveyed))
+	mover := Mover{Withheld: s.Withheld, Target: s.Target, Store: store, Lanes: surveyed, Renew: time.Since(s.renewed) > renewEvery}
 	if mover.Renew {
 		s.renewed = time.Now()
 	}
@@ -124,6 +129,7 @@ func (s *Sync) inboundMaps(ctx context.Context) (map[kafka.TopicPartition]map[st
 func merge(saved state.Group, commits kafka.Commits, lanes []state.Lane, on func(state.Lane) bool, inbound map[kafka.TopicPartition]map[string]state.Map) *state.Group {
 	merged, changed := state.Group{Time: time.Now().UTC(), Commits: map[string]map[int32]int64{}, Origins: map[string]map[string]int64{}}, false
 	maps.Copy(merged.Origins, saved.Origins)
+	merged.Checkpoints = saved.Checkpoints
 	for topic, partitions := range saved.Commits {
 		merged.Commits[topic] = maps.Clone(partitions)
 	}

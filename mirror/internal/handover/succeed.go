@@ -1,6 +1,7 @@
 package handover
 
 import (
+	"cmp"
 	"context"
 
 	"mirrord/mirror/internal/state"
@@ -18,6 +19,9 @@ func (t *Taker) succeed(ctx context.Context, h *state.History, r *Request) error
 	if r.Reseed {
 		w.Hold, w.Foreign, w.ForeignEnd = "", false, 0
 		incidents = []state.Incident{{Kind: state.Reseeded, From: w.From, To: w.From, Repeated: r.Span.End - r.Span.Start}}
+	} else if prior != nil && (prior.Keyed || r.Keyed) {
+		w.Position = *cmp.Or(prior.Then, &prior.Position)
+		w.From, w.Foreign, w.ForeignEnd = w.Position.Next, r.Span.End > 0, r.Span.End
 	} else if prior != nil {
 		found, err := Examination{t.Cluster, r.route, h, r.Span, Unlimited, w.ID}.Run(ctx)
 		if err != nil {

@@ -25,6 +25,9 @@ type Surveyed struct {
 	// Unsure, unless nil, says why nothing is known from the map's end on.
 	Unsure error
 	Err    error
+	// If Err is ErrKeyed, Trail is the topic's map and Starts where its partitions begin.
+	Trail  state.Trail
+	Starts map[kafka.TopicPartition]kafka.Offset
 }
 
 // Survey reconciles lanes without claiming them or writing anything, so it is
@@ -51,11 +54,19 @@ func survey(ctx context.Context, cluster *kafka.Cluster, store *state.Store, lan
 		return nil, err
 	}
 	all := make(map[state.Lane]*Surveyed, len(lanes))
+	keyed := map[string]*Surveyed{}
 	var group errgroup.Group
 	group.SetLimit(parallelReads)
 	for i, lane := range lanes {
 		s := &Surveyed{History: store.History(lane), Span: spans[lane.Target()]}
-		all[lane] = s
+		if all[lane] = s; s.History.Current() != nil && s.History.Current().Keyed {
+			if keyed[lane.TargetTopic] == nil {
+				starts := cluster.Offsets(ctx, cluster.Metadata().Partitions(lane.TargetTopic), kafka.Earliest)
+				keyed[lane.TargetTopic] = &Surveyed{Trail: store.Trail(lane), Starts: starts}
+			}
+			s.Err, s.Trail, s.Starts = ErrKeyed, keyed[lane.TargetTopic].Trail, keyed[lane.TargetTopic].Starts
+			continue
+		}
 		group.Go(func() error {
 			s.Err = s.examine(ctx, cluster, earlier[i], read)
 			return nil

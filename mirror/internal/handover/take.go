@@ -66,6 +66,8 @@ type Request struct {
 	Hold *state.Hold
 	// Close says that nothing will be sent under the claim.
 	Close bool
+	// Keyed says that records will be placed by key. Span is then not used.
+	Keyed bool
 
 	Writer    *state.Writer
 	Incidents []state.Incident
@@ -82,7 +84,7 @@ func (t *Taker) transactionalID() string { return "mirrord-" + t.SourceID }
 func (t *Taker) Take(ctx context.Context, store *state.Store, requests []*Request) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, step := range []func(context.Context, *state.Store, []*Request) error{t.screen, t.claim, t.fence, t.start} {
+	for _, step := range []func(context.Context, *state.Store, []*Request) error{t.screen, t.claim, t.fenceKeyed, t.fence, t.start} {
 		if len(requests) == 0 {
 			return
 		}
@@ -125,7 +127,11 @@ func (t *Taker) screen(ctx context.Context, store *state.Store, requests []*Requ
 		}
 	}
 	each(requests, func(r *Request) (err error) {
-		if r.route, err = t.Cluster.Metadata().Route(r.Lane.Target()); err != nil || r.Reseed {
+		target := r.Lane.Target()
+		if r.Keyed {
+			target.Partition, r.Span = 0, kafka.Span{}
+		}
+		if r.route, err = t.Cluster.Metadata().Route(target); err != nil || r.Reseed {
 			return err
 		}
 		current, known := store.Current(r.Lane)
@@ -224,7 +230,7 @@ func (t *Taker) claim(ctx context.Context, store *state.Store, requests []*Reque
 		if ok && newest.ID.Producer.ID != t.producer.ID {
 			id.Era++
 		}
-		r.Writer = store.NewWriter(r.Lane, state.Claim{ID: id, Owner: t.Owner, Source: t.SourceName, TargetID: r.route.TopicID})
+		r.Writer = store.NewWriter(r.Lane, state.Claim{ID: id, Owner: t.Owner, Source: t.SourceName, TargetID: r.route.TopicID, Keyed: r.Keyed})
 		r.Writer.Save()
 	}
 	if err := store.Sync(ctx); err != nil {
@@ -252,7 +258,7 @@ func (t *Taker) fence(ctx context.Context, store *state.Store, requests []*Reque
 	var partitions []kafka.TopicPartition
 	for _, r := range requests {
 		h := store.History(r.Lane)
-		if e := h.Current(); t.canFence && (e != nil && !e.Closed || h.Unstarted(r.Writer.ID) > 0) {
+		if e := h.Current(); t.canFence && !r.Keyed && (e != nil && !e.Closed || h.Unstarted(r.Writer.ID) > 0) {
 			open, partitions = append(open, r), append(partitions, r.Lane.Target())
 		}
 	}
@@ -287,7 +293,7 @@ func (t *Taker) start(ctx context.Context, store *state.Store, requests []*Reque
 	// A claim that was closed after the span was read has written past it.
 	var unfenced []kafka.TopicPartition
 	for _, r := range requests {
-		if _, known := store.Current(r.Lane); known && !r.fenced {
+		if _, known := store.Current(r.Lane); known && !r.fenced && !r.Keyed {
 			unfenced = append(unfenced, r.Lane.Target())
 		}
 	}

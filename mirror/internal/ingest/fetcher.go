@@ -176,6 +176,9 @@ func (p *Partition) heldAt(now time.Time) bool {
 }
 
 func (f *fetcher) fetch(ctx context.Context, wait time.Duration) (err error) {
+	if f.conn != nil && f.conn.Stale() {
+		f.disconnect()
+	}
 	if f.conn == nil {
 		if f.conn, err = f.source.cluster.Dial(ctx, f.broker); err != nil {
 			return err

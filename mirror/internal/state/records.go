@@ -105,6 +105,9 @@ type Claim struct {
 	// Closed promises that nothing past Settled has landed or ever will.
 	Closed bool `json:"closed,omitempty"`
 
+	// Keyed says that records are placed by key. Only Position tells of its progress.
+	Keyed bool `json:"keyed,omitempty"`
+
 	Prior *Prior `json:"prior,omitempty"`
 	// Cut voids what earlier claims delivered from this target offset on.
 	Cut *int64 `json:"cut,omitempty"`

@@ -15,6 +15,14 @@ type Group struct {
 	// Origins is for source partitions that mirrors also write to, by their names. It
 	// has, by cluster id, the first offset there that the group had not read.
 	Origins map[string]map[string]int64 `json:"origins,omitempty"`
+	// Checkpoints has MirrorMaker 2's last, by Lane.Name, for commits older than our map.
+	Checkpoints map[string]Checkpoint `json:"checkpoints,omitempty"`
+}
+
+// Checkpoint says that a group at Source, or later, misses nothing from Target on.
+type Checkpoint struct {
+	Source int64 `json:"source"`
+	Target int64 `json:"target"`
 }
 
 // Report is a daemon's last word on a source.

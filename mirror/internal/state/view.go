@@ -26,6 +26,7 @@ type view struct {
 	drills    map[string]time.Time
 	groups    map[named]Group
 	reports   map[named]Report
+	notes     map[subject]map[string]json.RawMessage
 }
 
 type laneRecords struct {
@@ -52,7 +53,7 @@ func (e *Epoch) tables() map[string]*Table {
 
 func (v *view) init() {
 	v.lanes, v.owners, v.producers = map[Lane]*laneRecords{}, map[string]owner{}, map[int64]bool{}
-	v.drills = map[string]time.Time{}
+	v.drills, v.notes = map[string]time.Time{}, map[subject]map[string]json.RawMessage{}
 	v.groups, v.reports = map[named]Group{}, map[named]Report{}
 }
 
@@ -86,6 +87,9 @@ func (v *view) apply(key string, value []byte) error {
 		return applyNamed(v.reports, name, parts[3:], value)
 	case kindClaim, kindPlan, kindAnchors, kindLate, kindIncident:
 		return v.applyToLane(kind, name, parts[3:], value)
+	}
+	if noteKinds[parts[1]] {
+		return v.applyNote(parts[1], name, parts[3:], value)
 	}
 	return nil // a later release may add kinds that this one can do without
 }

@@ -112,7 +112,7 @@ func (w *Writer) Withdraw() {
 	w.Store.put(map[string][]byte{claimKey(kindClaim, w.Lane, w.ID): nil})
 }
 
-func marshal[T Claim | Incident | Group | Report](record T) []byte {
+func marshal[T any](record T) []byte {
 	data, err := json.Marshal(record)
 	if err != nil {
 		panic(err) // these types hold nothing that JSON cannot

@@ -8,14 +8,16 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 
 	"github.com/IBM/sarama"
 
+	"mirrord/config"
 	"mirrord/internal/coalesce"
 	"mirrord/internal/kafka"
 	"mirrord/internal/notice"
+	"mirrord/internal/status"
+	"mirrord/mirror/internal/state"
 )
 
 const (
@@ -23,21 +25,15 @@ const (
 	defaultBatchLimit = 1048588
 )
 
-// local lists the settings that belong to a cluster and are never copied. They
-// are the ones that MirrorMaker 2 leaves out, and two about old message formats,
-// which we do not write and Kafka 4 does not know.
-var local = []string{
-	"follower.replication.throttled.replicas", "leader.replication.throttled.replicas",
-	"message.timestamp.difference.max.ms", timestampType, "unclean.leader.election.enable", "min.insync.replicas",
-	"message.format.version", "message.downconversion.enable",
-}
-
 // Want is a target topic as the source would have it.
 type Want struct {
 	Name       string
 	Partitions int32
 	Settings   map[string]string // nil if the source's are not known
 	Forced     map[string]string // from the topic's class; these are kept so
+	Mirror     *config.Mirror
+	// Keyed says that any partition count will do.
+	Keyed bool
 }
 
 // Fault is a state of a topic that only a person can mend.
@@ -60,17 +56,19 @@ type Limits struct {
 // Keeper looks after the topics that one link writes to.
 type Keeper struct {
 	cluster *kafka.Cluster
+	memory  Memory
 	log     *slog.Logger
 	board   *notice.Board
 	ensure  *coalesce.Batch[Want, map[string]Limits]
 
 	mu     sync.Mutex
 	limits map[string]Limits
+	drift  map[string][]status.Drift
 }
 
 // NewKeeper makes a keeper for a target.
-func NewKeeper(cluster *kafka.Cluster, log *slog.Logger) *Keeper {
-	k := &Keeper{cluster: cluster, log: log, board: notice.NewBoard(log), limits: map[string]Limits{}}
+func NewKeeper(cluster *kafka.Cluster, memory Memory, log *slog.Logger) *Keeper {
+	k := &Keeper{cluster: cluster, memory: memory, drift: map[string][]status.Drift{}, log: log, board: notice.NewBoard(log), limits: map[string]Limits{}}
 	k.ensure = coalesce.NewBatch(k.ensureAll)
 	return k
 }
@@ -122,11 +120,8 @@ func (k *Keeper) shape(ctx context.Context, wants map[string]Want, failures map[
 			failures[name] = &Fault{fmt.Errorf("topic %s is missing on the target and the source's settings are not known", name),
 				"grant DescribeConfigs on the source topic, or create the target topic"}
 		case topic == nil:
-			settings := copied(want.Settings)
-			settings[timestampType] = "CreateTime"
-			maps.Copy(settings, want.Forced)
-			missing = append(missing, kafka.NewTopic{Name: name, Partitions: want.Partitions, Settings: settings})
-		case len(topic.Leaders) < int(want.Partitions):
+			missing = append(missing, want.New())
+		case len(topic.Leaders) < int(want.Partitions) && !want.Keyed:
 			changed = true
 			if err := k.cluster.Grow(ctx, name, want.Partitions); err == nil {
 				k.log.Info("added partitions to a target topic", "target_topic", name, "partitions", want.Partitions)
@@ -137,6 +132,9 @@ func (k *Keeper) shape(ctx context.Context, wants map[string]Want, failures map[
 	}
 	refused := k.cluster.CreateTopics(ctx, missing)
 	for _, topic := range missing {
+		if kafka.Is(refused[topic.Name], sarama.ErrInvalidConfig) {
+			refused[topic.Name] = k.createKnown(ctx, topic, wants[topic.Name].Forced)
+		}
 		if err := refused[topic.Name]; err != nil {
 			failures[topic.Name] = refusal(err, "create topic "+topic.Name, "grant Create on it, or create it")
 		} else if _, known := k.Known(topic.Name); !known {
@@ -155,16 +153,17 @@ func refusal(err error, action, remedy string) error {
 	return err
 }
 
-func copied(settings map[string]string) map[string]string {
-	kept := maps.Clone(settings)
-	for _, name := range local {
-		delete(kept, name)
-	}
-	return kept
+// createKnown leaves out the settings that the target's release does not have.
+func (k *Keeper) createKnown(ctx context.Context, topic kafka.NewTopic, forced map[string]string) error {
+	known := k.cluster.TopicSettings(ctx, []string{state.Topic})[state.Topic]
+	maps.DeleteFunc(topic.Settings, func(name, _ string) bool {
+		_, has := known.Effective[name]
+		return known.Err == nil && !has && forced[name] == ""
+	})
+	return k.cluster.CreateTopics(ctx, []kafka.NewTopic{topic})[topic.Name]
 }
 
-// Review reads the limits of existing topics, and logs settings that differ
-// from the source's.
+// Review reads the limits of existing topics, after aligning their settings.
 func (k *Keeper) Review(ctx context.Context, wants []Want) map[string]Limits {
 	names := make([]string, len(wants))
 	for i, want := range wants {
@@ -172,7 +171,7 @@ func (k *Keeper) Review(ctx context.Context, wants []Want) map[string]Limits {
 	}
 	described := k.cluster.TopicSettings(ctx, names)
 	for _, want := range wants {
-		k.force(ctx, want, described[want.Name])
+		k.align(ctx, want, described[want.Name])
 	}
 	all := make(map[string]Limits, len(wants))
 	k.mu.Lock()
@@ -185,23 +184,8 @@ func (k *Keeper) Review(ctx context.Context, wants []Want) map[string]Limits {
 		}
 		all[want.Name] = limitsOf(want.Name, settings)
 		k.limits[want.Name] = all[want.Name]
-		k.listDrift(want, settings)
 	}
 	return all
-}
-
-// force gives a topic the settings that its class demands.
-func (k *Keeper) force(ctx context.Context, want Want, settings kafka.Settings) {
-	changes := maps.Clone(want.Forced)
-	maps.DeleteFunc(changes, func(name, value string) bool { return settings.Err != nil || settings.Effective[name] == value })
-	if len(changes) == 0 {
-		return
-	}
-	err := k.cluster.Configure(ctx, want.Name, changes)
-	k.board.Track(ctx, "force "+want.Name, err, "cannot apply a class's target_configs", "a class's target_configs are applied", slog.String("target_topic", want.Name))
-	if err == nil {
-		maps.Copy(settings.Effective, changes)
-	}
 }
 
 func limitsOf(name string, settings kafka.Settings) Limits {
@@ -218,19 +202,4 @@ func limitsOf(name string, settings kafka.Settings) Limits {
 		limits.Err = &Fault{fmt.Errorf("target topic %s would replace every record's timestamp", name), "set " + timestampType + "=CreateTime on it"}
 	}
 	return limits
-}
-
-func (k *Keeper) listDrift(want Want, settings kafka.Settings) {
-	var drift []string
-	source := copied(want.Settings)
-	for _, name := range slices.Sorted(maps.Keys(source)) {
-		if value, ok := settings.Effective[name]; ok && value != source[name] && want.Forced[name] == "" {
-			drift = append(drift, fmt.Sprintf("%s is %s on the source and %s on the target", name, source[name], value))
-		}
-	}
-	if topic := slog.String("target_topic", want.Name); len(drift) == 0 {
-		k.board.Clear(want.Name, "a target topic's settings match the source's again", topic)
-	} else {
-		k.board.Post(want.Name, slog.LevelWarn, "a target topic's settings differ from the source's", strings.Join(drift, "; "), topic)
-	}
 }

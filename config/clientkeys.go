@@ -1,0 +1,103 @@
+package config
+
+// What becomes of the client keys that no setting of ours stands for.
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// harmlessClient tunes a Java client, and changes neither what is copied nor who copies it.
+var harmlessClient = strings.Fields(`
+	acks batch.size buffer.memory linger.ms max.block.ms max.request.size max.in.flight.requests.per.connection retries
+	delivery.timeout.ms enable.idempotence request.timeout.ms retry.backoff.ms retry.backoff.max.ms reconnect.backoff.ms
+	reconnect.backoff.max.ms connections.max.idle.ms metadata.max.age.ms metadata.max.idle.ms metadata.recovery.strategy
+	metadata.recovery.rebootstrap.trigger.ms send.buffer.bytes receive.buffer.bytes socket.connection.setup.timeout.ms
+	socket.connection.setup.timeout.max.ms client.dns.lookup default.api.timeout.ms transaction.timeout.ms
+	partitioner.adaptive.partitioning.enable partitioner.availability.timeout.ms enable.auto.commit auto.commit.interval.ms
+	fetch.min.bytes fetch.max.bytes fetch.max.wait.ms max.partition.fetch.bytes max.poll.records max.poll.interval.ms
+	session.timeout.ms heartbeat.interval.ms partition.assignment.strategy group.instance.id group.protocol group.remote.assignor
+	check.crcs allow.auto.create.topics key.serializer value.serializer key.deserializer value.deserializer
+	metric.reporters metrics.num.samples metrics.sample.window.ms metrics.recording.level auto.include.jmx.reporter enable.metrics.push
+	compression.gzip.level compression.lz4.level compression.zstd.level schema.registry.url
+	zookeeper.connect zookeeper.connection.timeout.ms zookeeper.session.timeout.ms zookeeper.sync.time.ms consumer.id consumer.timeout.ms
+	fetch.message.max.bytes socket.receive.buffer.bytes socket.timeout.ms queued.max.message.chunks num.consumer.fetchers auto.commit.enable
+	offsets.storage dual.commit.enabled shallow.iterator.enable rebalance.max.retries rebalance.backoff.ms refresh.leader.backoff.ms
+	producer.type serializer.class key.serializer.class request.required.acks block.on.buffer.full timeout.ms metadata.fetch.timeout.ms
+	queue.buffering.max.ms queue.buffering.max.messages queue.enqueue.timeout.ms batch.num.messages message.send.max.retries`)
+
+var harmlessSecurity = strings.Fields(`
+	ssl.keymanager.algorithm ssl.trustmanager.algorithm ssl.secure.random.implementation ssl.client.auth sasl.enabled.mechanisms
+	sasl.kerberos.kinit.cmd sasl.kerberos.min.time.before.relogin sasl.kerberos.ticket.renew.jitter sasl.kerberos.ticket.renew.window.factor
+	sasl.login.connect.timeout.ms sasl.login.read.timeout.ms sasl.login.refresh.buffer.seconds sasl.login.refresh.min.period.seconds
+	sasl.login.refresh.window.factor sasl.login.refresh.window.jitter sasl.login.retry.backoff.ms sasl.login.retry.backoff.max.ms
+	sasl.oauthbearer.scope.claim.name sasl.oauthbearer.sub.claim.name sasl.oauthbearer.header.urlencode sasl.oauthbearer.method`)
+
+// mirrorKeys are a client's keys that describe the mirror rather than the cluster.
+var mirrorKeys = []string{"group.id", "auto.offset.reset", "compression.type", "compression.codec"}
+
+// restricted has the keys that are harmless only with certain values.
+var restricted = map[string]struct {
+	allowed []string // matched by their ends
+	remedy  string
+}{
+	"isolation.level":                    {[]string{"read_committed"}, "mirrord never copies aborted records; remove the key to accept that"},
+	"exclude.internal.topics":            {[]string{"true"}, "the brokers' own topics are never copied; set `groups` to carry group positions over"},
+	"partitioner.class":                  {[]string{".DefaultPartitioner"}, "is a Java plug-in; `partitioning` keeps partitions or places records by key"},
+	"partitioner.ignore.keys":            {[]string{"false"}, "`partitioning` keeps partitions or places records by key"},
+	"interceptor.classes":                {[]string{".MonitoringConsumerInterceptor", ".MonitoringProducerInterceptor"}, "is a Java plug-in, and mirrord changes no record"},
+	"transactional.id":                   {nil, "mirrord chooses its own; remove the key"},
+	"ssl.provider":                       {nil, "is a Java plug-in; give the stores as JKS, PKCS12 or PEM"},
+	"security.providers":                 {nil, "is a Java plug-in; give the stores as JKS, PKCS12 or PEM"},
+	"ssl.engine.factory.class":           {[]string{".DefaultSslEngineFactory"}, "is a Java plug-in; mirrord reloads rotated stores by itself"},
+	"sasl.login.class":                   {nil, "is a Java plug-in; use PLAIN, SCRAM, OAUTHBEARER or GSSAPI"},
+	"sasl.client.callback.handler.class": {nil, "is a Java plug-in; use PLAIN, SCRAM, OAUTHBEARER or GSSAPI"},
+}
+
+func knownClientKeys() []string {
+	known := slices.Concat(harmlessClient, harmlessSecurity, mirrorKeys, slices.Sorted(maps.Keys(restricted)), strings.Fields(`bootstrap.servers client.id client.rack
+		security.protocol sasl.mechanism sasl.jaas.config ssl.protocol ssl.keystore.type ssl.truststore.type ssl.endpoint.identification.algorithm`))
+	for _, names := range []map[string][]string{tlsKeys, saslKeys} {
+		known = append(known, slices.Concat(slices.Collect(maps.Values(names))...)...)
+	}
+	return known
+}
+
+// judgeClientKey settles a property whose bare name is key.
+func (s *sheet) judgeClientKey(p *property, key string) {
+	rule, isRestricted := restricted[key]
+	switch {
+	case p.settled:
+	case slices.Contains(harmlessClient, key) || slices.Contains(harmlessSecurity, key):
+		p.ignore("it tunes a Java client")
+	case !isRestricted:
+		s.judgeUnknown(p, key, knownClientKeys())
+	case slices.ContainsFunc(splitList(p.text()), func(item string) bool {
+		return !slices.ContainsFunc(rule.allowed, func(end string) bool { return strings.HasSuffix(strings.ToLower(item), strings.ToLower(end)) })
+	}):
+		s.refuse(p, rule.remedy)
+	default:
+		p.ignore("mirrord works that way")
+	}
+}
+
+// judgeUnknown refuses a key, unless it is a slip for one that would be harmless.
+func (s *sheet) judgeUnknown(p *property, key string, known []string) {
+	slices.Sort(known)
+	key = strings.ToLower(key[:min(len(key), 80)])
+	nearest := slices.MinFunc(known, func(a, b string) int {
+		return levenshtein.ComputeDistance(key, a) - levenshtein.ComputeDistance(key, b)
+	})
+	switch distance := levenshtein.ComputeDistance(key, nearest); {
+	case distance <= 2 && (slices.Contains(harmlessClient, nearest) || slices.Contains(harmlessMM2, nearest)):
+		p.ignore("it is a slip for " + nearest + ", which only tunes Java")
+	case distance <= max(2, len(key)/3):
+		s.refuse(p, fmt.Sprintf("unknown key here; did you mean %q? Kafka ignores it, so remove it to change nothing", nearest))
+	default:
+		s.refuse(p, "unknown key, which may bear on security or on what is copied; remove it (or end the line before with a backslash)")
+	}
+}

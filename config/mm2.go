@@ -1,0 +1,178 @@
+package config
+
+// MirrorMaker 2's file: its clusters, its scopes and the account of its keys.
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// harmlessMM2 is about Connect's workers, or about work that mirrord does exactly.
+var harmlessMM2 = strings.Fields(`
+	name connector.class tasks.max tasks.max.enforce offset.lag.max emit.offset-syncs.enabled offset-syncs.topic.location offset-syncs.topic.replication.factor
+	checkpoints.topic.replication.factor heartbeats.topic.replication.factor use.incremental.alter.configs consumer.poll.timeout.ms
+	admin.timeout.ms exactly.once.source.support exactly.once.support transaction.boundary dedicated.mode.enable.internal.rest listeners
+	rest.port rest.host.name rest.advertised.host.name rest.advertised.port rest.advertised.listener plugin.path plugin.discovery
+	offset.flush.interval.ms offset.flush.timeout.ms scheduled.rebalance.max.delay.ms offset.storage.replication.factor
+	config.storage.replication.factor status.storage.replication.factor offset.storage.partitions status.storage.partitions
+	config.storage.topic status.storage.topic task.shutdown.graceful.timeout.ms worker.sync.timeout.ms worker.unsync.backoff.ms
+	rebalance.timeout.ms connect.protocol key.converter.schemas.enable value.converter.schemas.enable add.source.alias.to.metrics
+	metric.names.formats errors.log.enable errors.log.include.messages errors.tolerance errors.retry.timeout errors.retry.delay.max.ms
+	connector.client.config.override.policy topic.creation.enable topic.tracking.enable`)
+
+// pluginsMM2 gives the one class, or value, that each key may have, and what to do instead.
+var pluginsMM2 = map[string][2]string{
+	"topic.filter.class":           {".DefaultTopicFilter", "is a Java plug-in; use topics and topics.exclude"},
+	"group.filter.class":           {".DefaultGroupFilter", "is a Java plug-in; use groups and groups.exclude"},
+	"config.property.filter.class": {".DefaultConfigPropertyFilter", "is a Java plug-in; use config.properties.exclude"},
+	"forwarding.admin.class":       {".ForwardingAdmin", "is a Java plug-in; create the topics beforehand, and set sync.topic.configs.enabled=false"},
+	"key.converter":                {".ByteArrayConverter", "would change records, and mirrord copies bytes"},
+	"value.converter":              {".ByteArrayConverter", "would change records, and mirrord copies bytes"},
+	"header.converter":             {".ByteArrayConverter", "would change records, and mirrord copies bytes"},
+	"transforms":                   {"\n", "are Java plug-ins; in YAML, `rename` renames topics, and records are never changed"},
+	"use.defaults.from":            {"target", "only settings made on a topic are copied; set the others with a class's target_configs"},
+	"refresh.topics.enabled":       {"true", "new topics are always found; list the topics by name to keep others out"},
+	"refresh.groups.enabled":       {"true", "new groups are always found; list the groups by name to keep others out"},
+}
+
+// mm2 is one file being read.
+type mm2 struct {
+	*sheet
+	aliases []string
+	asked   map[string]bool // the flow keys that are understood
+}
+
+func (t *tree) loadMM2(name string, data []byte, targets []string) error {
+	s, err := t.newSheet(name, data)
+	if err != nil {
+		return err
+	}
+	f := &mm2{sheet: s, aliases: splitList(s.use("clusters").text()), asked: map[string]bool{"clusters": true}}
+	if len(f.aliases) < 2 || len(f.aliases) > 50 {
+		return fmt.Errorf("%s needs 2 to 50 aliases, like clusters = east, west; a client's file goes in --consumer.config or a cluster's `properties`", name)
+	}
+	targets = splitList(strings.Join(targets, ","))
+	for _, target := range targets {
+		if !slices.Contains(f.aliases, target) {
+			return fmt.Errorf("--clusters: %s has no cluster %q%s", name, target, suggest(target, f.aliases))
+		}
+	}
+	t.places[""] = name
+	used := map[string]bool{}
+	for _, source := range f.aliases {
+		for _, target := range f.aliases {
+			if source != target && (len(targets) == 0 || slices.Contains(targets, target)) {
+				flow{f, source, target}.read(used)
+			}
+		}
+	}
+	for _, alias := range slices.Sorted(maps.Keys(used)) {
+		cluster := t.root().key("clusters").key(alias)
+		if f.clientOf(alias).describe(cluster); !cluster.key("brokers").exists() {
+			t.faults = append(t.faults, fmt.Errorf("%s has no %s.bootstrap.servers; set it", name, alias))
+		}
+	}
+	s.close(func(p *property) { f.judge(p, used) })
+	if !t.root().key("mirrors").exists() {
+		return fmt.Errorf("%s enables no flow (into those that --clusters names); add a line like %s->%s.enabled = true", name, f.aliases[0], f.aliases[1])
+	}
+	return nil
+}
+
+// scope is where a key applies.
+type scope struct {
+	source, target string // of a flow
+	cluster        string
+	client         bool // it is for a consumer, a producer or an admin client
+	key            string
+}
+
+func (f *mm2) scopeOf(key string) (s scope) {
+	longest := 0
+	for _, a := range f.aliases {
+		if strings.HasPrefix(key, a+".") && len(a)+1 > longest {
+			s, longest = scope{cluster: a}, len(a)+1
+		}
+		for _, b := range f.aliases {
+			if prefix := a + "->" + b + "."; strings.HasPrefix(key, prefix) {
+				s, longest = scope{source: a, target: b}, len(prefix)
+			}
+		}
+	}
+	if s.key = key[longest:]; s.key == "consumer.poll.timeout.ms" || s.key == "admin.timeout.ms" || strings.HasSuffix(s.key, ".cluster.alias") {
+		return s
+	}
+	for _, c := range [][2]string{
+		{"source.cluster.", s.source}, {"target.cluster.", s.target}, {"source.consumer.", s.source}, {"source.producer.", s.source},
+		{"source.admin.", s.source}, {"target.consumer.", s.target}, {"target.producer.", s.target}, {"target.admin.", s.target},
+		{"producer.override.", s.target}, {"consumer.override.", s.source}, {"consumer.", s.source}, {"producer.", s.target}, {"admin.", s.target},
+	} {
+		if rest, ok := strings.CutPrefix(s.key, c[0]); ok {
+			if s.key, s.client = rest, true; c[1] != "" {
+				s.cluster = c[1]
+			}
+			break
+		}
+	}
+	return s
+}
+
+func identifies(key string) bool {
+	return strings.HasPrefix(key, "ssl.") || strings.HasPrefix(key, "sasl.") || key == "security.protocol" || strings.HasPrefix(key, "bootstrap")
+}
+
+// clientOf merges a cluster's scopes. Narrower wins, but its clients must agree on who they are.
+func (f *mm2) clientOf(alias string) client {
+	c, ranks := client{f.sheet, map[string]*property{}}, map[string]int{}
+	for _, p := range f.all {
+		s, rank := f.scopeOf(p.key), 0
+		switch {
+		case s.cluster == alias && s.client:
+			rank = 3
+		case s.cluster == alias:
+			rank = 2
+		case s == scope{key: p.key}:
+			rank = 1
+		}
+		other := c.props[s.key]
+		switch {
+		case rank == 0 || !identifies(s.key) && !strings.HasPrefix(s.key, "client."):
+		case rank == ranks[s.key] && identifies(s.key) && other.text() != p.text():
+			f.refuse(p, "differs from "+other.key+", and mirrord has one identity on each cluster; keep one")
+		case rank > ranks[s.key]:
+			c.props[s.key], ranks[s.key] = p, rank
+		}
+	}
+	return c
+}
+
+// judge settles a key that no flow and no cluster has used.
+func (f *mm2) judge(p *property, used map[string]bool) {
+	s := f.scopeOf(p.key)
+	plugin, isPlugin := pluginsMM2[s.key]
+	known := knownClientKeys()
+	switch {
+	case strings.Contains(s.key, "->"):
+		f.refuse(p, "names a flow between clusters that `clusters` does not list; aliases are case-sensitive")
+	case s.cluster != "" && !used[s.cluster] || s.source != "" && !f.byKey[s.source+"->"+s.target+".enabled"].enables():
+		p.ignore("its cluster or flow is not in use")
+	case s.client && s.cluster == "":
+		p.ignore("MirrorMaker 2 drops a client's key that has no cluster before it")
+	case isPlugin && p.text() != "" && !strings.HasSuffix(strings.ToLower(p.text()), strings.ToLower(plugin[0])):
+		f.refuse(p, plugin[1])
+	case isPlugin:
+		p.ignore("mirrord works that way")
+	case slices.Contains(harmlessMM2, s.key):
+		p.ignore("it tunes Kafka Connect")
+	case f.asked[s.key] || slices.Contains(mirrorKeys, s.key) || slices.Contains(known, s.key) && (identifies(s.key) || strings.HasPrefix(s.key, "client.")) && restricted[s.key].remedy == "":
+		p.ignore("a narrower key overrides it, or it has no effect in this scope")
+	case slices.Contains(known, s.key):
+		f.judgeClientKey(p, s.key)
+	default:
+		f.judgeUnknown(p, s.key, slices.Concat(known, harmlessMM2, slices.Collect(maps.Keys(f.asked)), slices.Collect(maps.Keys(pluginsMM2))))
+	}
+}
+
+func (p *property) enables() bool { return strings.EqualFold(p.text(), "true") }

@@ -1,0 +1,218 @@
+package config
+
+// Java properties files, and the account of their keys.
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	blanks        = " \t\f"
+	maxProperties = 20_000
+)
+
+// Key says what became of one key of a properties file.
+type Key struct {
+	Place string `json:"place"`
+	Name  string `json:"name"`
+	// Ignored is why the key has no effect. It is empty for a key that is used.
+	Ignored string `json:"ignored,omitempty"`
+}
+
+type property struct {
+	key, value, place string
+	settled           bool // used, ignored or refused
+	ignored           string
+}
+
+// at names the property in a message.
+func (p *property) at() string {
+	// A line that has come loose from a password or a private key looks like a key.
+	if !plausibleKey.MatchString(p.key) {
+		return p.place + ": this line"
+	}
+	return p.place + ": " + p.key
+}
+
+var plausibleKey = regexp.MustCompile(`^([\w>-]+(\.[\w>-]+)+|[a-z]{1,12})$`)
+
+// text is the value as Kafka takes it, trimmed.
+func (p *property) text() string {
+	if p == nil {
+		return ""
+	}
+	return strings.TrimSpace(p.value)
+}
+
+// parseProperties reads what java.util.Properties reads, and keeps line numbers.
+// Text that is valid UTF-8 is taken as that, and any other as ISO-8859-1.
+func parseProperties(name string, data []byte) ([]*property, error) {
+	fallback := charmap.ISO8859_1.NewDecoder()
+	if utf8.Valid(data) {
+		fallback = unicode.UTF8.NewDecoder()
+	}
+	data, _, err := transform.Bytes(unicode.BOMOverride(fallback), data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w; save it as UTF-8", name, err)
+	}
+	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), "\n")
+	var all []*property
+	index := map[string]int{}
+	for i := 0; i < len(lines); i++ {
+		p := &property{place: fmt.Sprintf("%s:%d", name, i+1)}
+		var line string
+		if line, i = logicalLine(lines, i); line == "" {
+			continue
+		}
+		if p.key, p.value, err = splitProperty(line); err != nil {
+			return nil, fmt.Errorf("%s: %w", p.place, err)
+		}
+		if at, again := index[p.key]; again {
+			all[at] = p
+		} else if index[p.key], all = len(all), append(all, p); len(all) > maxProperties {
+			return nil, fmt.Errorf("%s has more than %d keys", name, maxProperties)
+		}
+	}
+	return all, nil
+}
+
+// logicalLine joins continued lines from the i'th on, and gives the last one's index.
+func logicalLine(lines []string, i int) (string, int) {
+	var joined strings.Builder
+	for ; i < len(lines); i++ {
+		line := strings.TrimLeft(lines[i], blanks)
+		if joined.Len() == 0 && (strings.HasPrefix(line, "#") || strings.HasPrefix(line, "!")) {
+			break
+		}
+		if (len(line)-len(strings.TrimRight(line, `\`)))%2 == 0 {
+			joined.WriteString(line)
+			break
+		}
+		joined.WriteString(line[:len(line)-1])
+	}
+	return joined.String(), i
+}
+
+func splitProperty(line string) (key, value string, err error) {
+	end := 0
+	for ; end < len(line) && !strings.ContainsRune("=:"+blanks, rune(line[end])); end++ {
+		if line[end] == '\\' {
+			end++
+		}
+	}
+	end = min(end, len(line))
+	value = strings.TrimLeft(line[end:], blanks)
+	if value != "" && (value[0] == '=' || value[0] == ':') {
+		value = strings.TrimLeft(value[1:], blanks)
+	}
+	if key, err = unescape(line[:end]); err == nil {
+		value, err = unescape(value)
+	}
+	return key, value, err
+}
+
+func unescape(text string) (string, error) {
+	units, out := utf16.Encode([]rune(text)), []uint16{}
+	for i := 0; i < len(units); i++ {
+		unit := units[i]
+		if unit == '\\' && i+1 < len(units) {
+			i++
+			if unit = units[i]; unit == 'u' {
+				n, err := strconv.ParseUint(string(utf16.Decode(units[i+1:min(i+5, len(units))])), 16, 16)
+				if i += 4; err != nil || i >= len(units) {
+					return "", errors.New(`\u needs four hexadecimal digits; write a backslash as \\`)
+				}
+				unit = uint16(n)
+			} else if at := strings.IndexRune("tnrf", rune(unit)); at >= 0 {
+				unit = uint16("\t\n\r\f"[at])
+			}
+		}
+		out = append(out, unit)
+	}
+	return string(utf16.Decode(out)), nil
+}
+
+// sheet is one properties file. Whoever understands a key settles it.
+type sheet struct {
+	tree  *tree
+	name  string
+	all   []*property
+	byKey map[string]*property
+}
+
+func (t *tree) openSheet(name string) (*sheet, error) {
+	data, err := readFile(name)
+	if err != nil {
+		return nil, err
+	}
+	return t.newSheet(name, data)
+}
+
+func (t *tree) newSheet(name string, data []byte) (*sheet, error) {
+	all, err := parseProperties(name, data)
+	s := &sheet{tree: t, name: name, all: all, byKey: map[string]*property{}}
+	for _, p := range all {
+		s.byKey[p.key] = p
+	}
+	s.resolve()
+	return s, err
+}
+
+// use settles all the keys, and gives the first that is set.
+func (s *sheet) use(keys ...string) (first *property) {
+	for _, key := range slices.Backward(keys) {
+		if p := s.byKey[key]; p != nil {
+			p.settled, first = true, p
+		}
+	}
+	return first
+}
+
+func (s *sheet) refuse(p *property, why string) {
+	p.settled = true
+	s.tree.faults = append(s.tree.faults, fmt.Errorf("%s: %s", p.at(), why))
+}
+
+func (p *property) ignore(why string) {
+	if !p.settled {
+		p.settled, p.ignored = true, why
+	}
+}
+
+// yes reads a boolean. A remark after a value is part of it, in Java too.
+func (s *sheet) yes(p *property, fallback bool) bool {
+	if p == nil {
+		return fallback
+	} else if !strings.EqualFold(p.text(), "true") && !strings.EqualFold(p.text(), "false") {
+		s.refuse(p, fmt.Sprintf("%.60q is not true or false (a remark needs a line of its own)", p.text()))
+	}
+	return strings.EqualFold(p.text(), "true")
+}
+
+// copyTo sets a value from a property that is not empty.
+func (p *property) copyTo(v value) {
+	if p.text() != "" {
+		v.set(p.text(), p.at())
+	}
+}
+
+// close refuses the keys that nobody settled, and records the rest.
+func (s *sheet) close(judge func(p *property)) {
+	for _, p := range s.all {
+		if !p.settled {
+			judge(p)
+		}
+		s.tree.keys = append(s.tree.keys, Key{p.place, p.key, p.ignored})
+	}
+}

@@ -1,0 +1,95 @@
+package config
+
+// Kafka's config providers: ${alias:path:key}.
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+var (
+	reference   = regexp.MustCompile(`\$\{([^}]*?):(?:([^}]*?):)?([^}]*?)\}`)
+	placeholder = regexp.MustCompile(`\$\{[A-Za-z_]\w*\}`)
+)
+
+func splitList(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' || r == '\t' })
+}
+
+// resolve replaces references. Java would leave one that it cannot resolve as text.
+func (s *sheet) resolve() {
+	aliases := splitList(s.use("config.providers").text())
+	for _, p := range s.all {
+		if strings.HasPrefix(p.key, "config.providers.") {
+			p.settled = true
+			continue
+		}
+		if name := placeholder.FindString(p.value); name != "" {
+			s.refuse(p, name+" is a shell's placeholder, which Kafka does not fill in; render the template, or use a provider, like ${env:NAME}")
+		}
+		p.value = reference.ReplaceAllStringFunc(p.value, func(text string) string {
+			parts := reference.FindStringSubmatch(text)
+			value, err := "", errors.New("config.providers does not list "+parts[1])
+			if slices.Contains(aliases, parts[1]) {
+				value, err = s.provide("config.providers."+parts[1], parts[2], parts[3])
+			}
+			if err != nil {
+				s.refuse(p, fmt.Sprintf("cannot resolve %s: %v", text, err))
+			} else if strings.TrimSpace(value) != "" {
+				s.tree.hidden = append(s.tree.hidden, strings.TrimSpace(value))
+			}
+			return value
+		})
+	}
+}
+
+func (s *sheet) provide(provider, path, key string) (string, error) {
+	class := s.byKey[provider+".class"].text()
+	kind := class[strings.LastIndex(class, ".")+1:]
+	if kind == "EnvVarConfigProvider" {
+		return s.provideVariable(s.byKey[provider+".param.allowlist.pattern"].text(), key)
+	} else if kind != "FileConfigProvider" && kind != "DirectoryConfigProvider" {
+		return "", fmt.Errorf("%s.class is not Kafka's FileConfigProvider, DirectoryConfigProvider or EnvVarConfigProvider; mount the secret as a file", provider)
+	}
+	allowed := splitList(s.byKey[provider+".param.allowed.paths"].text())
+	if len(allowed) > 0 && !slices.ContainsFunc(allowed, func(dir string) bool {
+		within, err := filepath.Rel(dir, path)
+		return err == nil && filepath.IsLocal(within)
+	}) {
+		return "", errors.New("allowed.paths does not cover it")
+	}
+	if kind == "DirectoryConfigProvider" {
+		if filepath.Base(key) != key {
+			return "", errors.New("the key must name a file in that folder")
+		}
+		data, err := readFile(filepath.Join(path, key))
+		return string(data), err
+	}
+	data, err := readFile(path)
+	if err != nil {
+		return "", err
+	}
+	all, err := parseProperties(path, data)
+	if at := slices.IndexFunc(all, func(p *property) bool { return p.key == key }); at >= 0 {
+		return all[at].value, nil
+	} else if err == nil {
+		err = errors.New("the file has no such key")
+	}
+	return "", err
+}
+
+func (s *sheet) provideVariable(allowlist, name string) (string, error) {
+	if allowlist != "" {
+		if allowed, err := regexp.MatchString("^(?:"+allowlist+")$", name); !allowed || err != nil {
+			return "", errors.New("allowlist.pattern does not match it")
+		}
+	}
+	if value := s.tree.getenv(name); value != "" {
+		return value, nil
+	}
+	return "", errors.New("the variable is not set")
+}

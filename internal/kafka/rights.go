@@ -1,0 +1,136 @@
+package kafka
+
+// ACLs, and asking what we may do without doing it.
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/IBM/sarama"
+)
+
+// Operation is something that an ACL allows.
+type Operation = sarama.AclOperation
+
+// ACL is one literal binding on a topic.
+type ACL struct {
+	Topic string
+	sarama.Acl
+}
+
+// TopicACLs lists the literal bindings on topics. A cluster with no authorizer has none.
+func (c *Cluster) TopicACLs(ctx context.Context) (all []ACL, err error) {
+	err = c.withController(ctx, func(b *sarama.Broker) error {
+		response, err := b.DescribeAcls(&sarama.DescribeAclsRequest{Version: 1, AclFilter: sarama.AclFilter{
+			Version: 1, ResourceType: sarama.AclResourceTopic, ResourcePatternTypeFilter: sarama.AclPatternLiteral,
+			Operation: sarama.AclOperationAny, PermissionType: sarama.AclPermissionAny,
+		}})
+		if err != nil {
+			return err
+		}
+		for _, resource := range response.ResourceAcls {
+			for _, acl := range resource.Acls {
+				all = append(all, ACL{resource.ResourceName, *acl})
+			}
+		}
+		return asError(response.Err)
+	})
+	return all, err
+}
+
+// CreateACLs adds literal bindings.
+func (c *Cluster) CreateACLs(ctx context.Context, acls []ACL) (failure error) {
+	for some := range slices.Chunk(acls, topicsPerRequest) {
+		request := &sarama.CreateAclsRequest{Version: 1}
+		for _, acl := range some {
+			resource := sarama.Resource{ResourceType: sarama.AclResourceTopic, ResourceName: acl.Topic, ResourcePatternType: sarama.AclPatternLiteral}
+			request.AclCreations = append(request.AclCreations, &sarama.AclCreation{Resource: resource, Acl: acl.Acl})
+		}
+		failure = cmp.Or(failure, c.withController(ctx, func(b *sarama.Broker) error {
+			_, err := b.CreateAcls(request) // it reports each binding's error too
+			return err
+		}))
+	}
+	return failure
+}
+
+// Rights is what we may do with a topic. Err tells one that is missing from one
+// that we may not describe.
+type Rights struct {
+	Err        error
+	operations int32
+}
+
+// Allows reports whether an operation is granted.
+func (r Rights) Allows(op Operation) bool {
+	const unreported = -1 << 31
+	return r.Err == nil && (r.operations == unreported || r.operations>>op&1 == 1)
+}
+
+// TopicRights asks about topics by name.
+func (c *Cluster) TopicRights(ctx context.Context, topics []string) (map[string]Rights, error) {
+	all := map[string]Rights{}
+	if len(topics) == 0 {
+		return all, nil
+	}
+	return all, c.withController(ctx, func(b *sarama.Broker) error {
+		response, err := b.GetMetadata(&sarama.MetadataRequest{Version: metadataVersion, Topics: topics, IncludeTopicAuthorizedOperations: true})
+		if err == nil {
+			for _, topic := range response.Topics {
+				all[topic.Name] = Rights{asError(topic.Err), topic.TopicAuthorizedOperations}
+			}
+		}
+		return err
+	})
+}
+
+// TryTopic gives the settings that a topic would have if it were created.
+func (c *Cluster) TryTopic(ctx context.Context, topic NewTopic) (s Settings) {
+	s.Effective = map[string]string{}
+	s.Err = c.withController(ctx, func(b *sarama.Broker) error {
+		response, err := b.CreateTopics(&sarama.CreateTopicsRequest{
+			Version: 5, Timeout: brokerTimeout, ValidateOnly: true, TopicDetails: map[string]*sarama.TopicDetail{topic.Name: c.detail(topic)},
+		})
+		if err != nil || response.TopicErrors[topic.Name] == nil {
+			return cmp.Or(err, errUnanswered)
+		}
+		if result := response.TopicResults[topic.Name]; result != nil {
+			for name, setting := range result.Configs {
+				s.Effective[name] = *cmp.Or(setting.Value, new(""))
+			}
+		}
+		return explained(response.TopicErrors[topic.Name].Err, response.TopicErrors[topic.Name].ErrMsg)
+	})
+	return s
+}
+
+// TryTransactionalID reports why an id may not be used, as far as looking can tell.
+func (c *Cluster) TryTransactionalID(ctx context.Context, id string) error {
+	if _, err := c.findCoordinator(ctx, sarama.CoordinatorTransaction, id); Is(err, sarama.ErrTransactionalIDAuthorizationFailed) {
+		return err
+	}
+	return nil
+}
+
+// Group is a group's standing. We may commit to it if its Rights allow Read.
+type Group struct {
+	Rights
+	Members int
+}
+
+// DescribeGroup gives no members for a group that does not exist.
+func (c *Cluster) DescribeGroup(ctx context.Context, name string) (g Group) {
+	g.Err = c.withCoordinator(ctx, sarama.CoordinatorGroup, name, func(b *sarama.Broker) error {
+		response, err := b.DescribeGroups(&sarama.DescribeGroupsRequest{Version: 4, Groups: []string{name}, IncludeAuthorizedOperations: true})
+		if err != nil || len(response.Groups) == 0 {
+			return cmp.Or(err, errUnanswered)
+		}
+		found := response.Groups[0]
+		if g.Members, g.operations = len(found.Members), found.AuthorizedOperations; found.Err == sarama.ErrGroupIDNotFound {
+			return nil
+		}
+		return asError(found.Err)
+	})
+	return g
+}

@@ -1,0 +1,12 @@
+package mirror
+
+import (
+	"context"
+
+	"mirrord/config"
+	"mirrord/internal/status"
+	"mirrord/mirror/internal/preflight"
+)
+
+// Check tries every broker, right and limit that a configuration needs, and changes nothing.
+func Check(ctx context.Context, cfg *config.Config) status.Preflight { return preflight.Run(ctx, cfg) }

@@ -1,0 +1,103 @@
+// Package mm2 reads and writes the topics that MirrorMaker 2 keeps on a target.
+package mm2
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/IBM/sarama"
+
+	"mirrord/config"
+	"mirrord/internal/kafka"
+	"mirrord/internal/memory"
+	"mirrord/mirror/internal/audit"
+	"mirrord/mirror/internal/state"
+	"mirrord/spool/batch"
+)
+
+// maxEntries bounds the offsets or checkpoints that are read.
+const maxEntries = 2_000_000
+
+// Reader reads one flow's records.
+type Reader struct {
+	Target   *kafka.Cluster
+	Workshop *memory.Workshop
+	config.MM2
+}
+
+// each visits a topic's committed records. A topic that is missing has none, but
+// one that we may not see is an error.
+func (r Reader) each(ctx context.Context, topic string, visit func(key, value []byte) (entries int)) error {
+	meta, err := r.Target.Refresh(ctx)
+	if err != nil {
+		return err
+	}
+	if meta.Topics[topic] == nil {
+		rights, err := r.Target.TopicRights(ctx, []string{topic})
+		if err == nil && kafka.Is(rights[topic].Err, sarama.ErrUnknownTopicOrPartition) {
+			return nil
+		}
+		return fmt.Errorf("look for %s on %s: %w; grant Read on it", topic, r.Target.Name, cmp.Or(err, rights[topic].Err, error(sarama.ErrLeaderNotAvailable)))
+	}
+	for tp, end := range r.Target.Offsets(ctx, meta.Partitions(topic), kafka.Stable) {
+		err := cmp.Or(end.Err, audit.Each(ctx, audit.Side{Cluster: r.Target}, r.Workshop, tp, 0, end.Offset, func(record *batch.Record) error {
+			key, value, err := record.KeyValue()
+			if err == nil && visit(key, value) > maxEntries {
+				err = fmt.Errorf("%s has more than %d entries", topic, maxEntries)
+			}
+			return err
+		}))
+		if err != nil {
+			return fmt.Errorf("read %s on %s: %w", topic, r.Target.Name, err)
+		}
+	}
+	return nil
+}
+
+// Offsets gives, for each source partition, the first offset that was not copied.
+func (r Reader) Offsets(ctx context.Context) (kafka.Commits, error) {
+	next := kafka.Commits{}
+	return next, r.each(ctx, r.OffsetsTopic, func(key, value []byte) int {
+		if tp, last, ok := parseOffset(r.Alias, key, value); ok && last == nil {
+			delete(next, tp)
+		} else if ok {
+			next[tp] = *last + 1
+		}
+		return len(next)
+	})
+}
+
+// parseOffset reads ["MirrorSourceConnector", {cluster, topic, partition}] and {offset}.
+func parseOffset(alias string, key, value []byte) (tp kafka.TopicPartition, last *int64, ok bool) {
+	var parts []json.RawMessage
+	var place struct {
+		Cluster, Topic string
+		Partition      *int32
+	}
+	var stored struct{ Offset *int64 }
+	if json.Unmarshal(key, &parts) != nil || len(parts) != 2 || json.Unmarshal(parts[1], &place) != nil || place.Partition == nil || place.Cluster != alias {
+		return tp, nil, false
+	}
+	// The checkpoint connector stores entries of the same shape, but with no cluster.
+	ok = string(parts[0]) != `"MirrorCheckpointConnector"` && (value == nil || json.Unmarshal(value, &stored) == nil && stored.Offset != nil)
+	return kafka.TopicPartition{Topic: place.Topic, Partition: *place.Partition}, stored.Offset, ok
+}
+
+// Place is a group on a target partition.
+type Place struct {
+	Group string
+	kafka.TopicPartition
+}
+
+// Checkpoints gives each group's last checkpoints.
+func (r Reader) Checkpoints(ctx context.Context) (map[Place]state.Checkpoint, error) {
+	all := map[Place]state.Checkpoint{}
+	return all, r.each(ctx, r.CheckpointsTopic, func(key, value []byte) int {
+		if place, checkpoint, ok := parseCheckpoint(key, value); ok {
+			all[place] = checkpoint
+		}
+		return len(all)
+	})
+}

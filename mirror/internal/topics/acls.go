@@ -1,0 +1,50 @@
+package topics
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/IBM/sarama"
+
+	"mirrord/internal/kafka"
+)
+
+// SyncACLs gives target topics the literal bindings of their sources. names has the
+// target topics by source topic. Nobody gets to write to a copy, and nothing is removed.
+func (k *Keeper) SyncACLs(ctx context.Context, source *kafka.Cluster, names map[string][]string) error {
+	theirs, err := source.TopicACLs(ctx)
+	if kafka.Is(err, sarama.ErrSecurityDisabled) {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("read the ACLs of %s: %w; grant Describe on the cluster", source.Name, err)
+	}
+	wanted := map[kafka.ACL]bool{}
+	for _, acl := range theirs {
+		if allows := acl.PermissionType == sarama.AclPermissionAllow; allows && acl.Operation == sarama.AclOperationWrite {
+			continue
+		} else if allows && acl.Operation == sarama.AclOperationAll {
+			acl.Operation = sarama.AclOperationRead
+		}
+		for _, name := range names[acl.Topic] {
+			wanted[kafka.ACL{Topic: name, Acl: acl.Acl}] = true
+		}
+	}
+	if len(wanted) == 0 {
+		return nil
+	}
+	ours, err := k.cluster.TopicACLs(ctx)
+	for _, acl := range ours {
+		delete(wanted, acl)
+	}
+	if err == nil && len(wanted) > 0 {
+		if err = k.cluster.CreateACLs(ctx, slices.Collect(maps.Keys(wanted))); err == nil {
+			k.log.Info("copied ACLs to the target", "bindings", len(wanted))
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("copy ACLs to %s: %w; it needs an authorizer, and Alter on the cluster", k.cluster.Name, err)
+	}
+	return nil
+}
