@@ -3,7 +3,10 @@ FUZZ_TIME ?= 30s
 # Property tests draw the same cases on every run unless this is changed.
 export RAPID_SEED ?= 1
 
-.PHONY: build test race e2e lint bench fuzz rehearsal
+NFPM := bin/nfpm-v2.45.2
+VERSION ?= $(shell git describe --tags --match 'v*' 2>/dev/null || echo v0.0.0)
+
+.PHONY: build test race e2e alerts dist test-dist lint bench fuzz rehearsal
 
 build: ## a static binary in bin/
 	CGO_ENABLED=0 go build -trimpath -o bin/mirrord ./cmd/mirrord
@@ -17,6 +20,19 @@ race: ## the same under the race detector, the daemon included
 
 e2e: ## the scenarios on Apache Kafka; needs Java 17 and Maven
 	go test ./e2e -count 1 -timeout 25m -parallel 4 -real
+
+alerts: ## the shipped rules, on a real Prometheus that scrapes real faults
+	go test ./e2e -count 1 -timeout 15m -real -alerts -run TestEachFaultFiresItsAlert
+
+dist: $(NFPM) ## archives, packages and checksums in dist/
+	NFPM=$(NFPM) VERSION=$(VERSION) packaging/dist.sh
+
+test-dist: dist ## installs the .deb on this machine, mirrors with it and removes it; needs root
+	go test ./e2e -count 1 -real -dist $(CURDIR)/dist -run TestTheDebianPackage
+
+$(NFPM):
+	GOBIN=$(CURDIR)/bin go install github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.45.2
+	mv bin/nfpm $@
 
 rehearsal: ## the disaster drill on docker-compose.yml; needs Docker
 	go test ./e2e -count 1 -timeout 25m -v -run TestTheRehearsal -compose

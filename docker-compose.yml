@@ -1,5 +1,5 @@
 # Two clusters with mirrord between them. `make rehearsal` runs a disaster drill on
-# this; `docker compose --profile demo up` just lets traffic flow.
+# this; `docker compose --profile demo up` lets traffic flow, and adds the monitoring.
 name: mirrord
 
 x-broker: &broker
@@ -50,7 +50,7 @@ services:
       - ./examples/rehearsal/mirrord.yaml:/etc/mirrord.yaml:ro
       - spool:/var/lib/mirrord
     ports: ["127.0.0.1:9464:9464"]
-    networks: [east, west]
+    networks: [east, west, monitoring]
 
   # The drill runs these two with its own arguments.
   traffic:
@@ -67,9 +67,39 @@ services:
     command: org.apache.kafka.tools.consumer.ConsoleConsumer --bootstrap-server east:9092 --topic orders --group billing --from-beginning
     networks: [east, west]
 
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    profiles: [demo, monitoring]
+    volumes:
+      - ./examples/monitoring/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ./examples/monitoring/alerts.yml:/etc/prometheus/alerts.yml:ro
+    ports: ["127.0.0.1:9090:9090"]
+    networks: [monitoring]
+
+  alertmanager:
+    image: prom/alertmanager:v0.28.1
+    profiles: [demo, monitoring]
+    volumes:
+      - ./examples/monitoring/alertmanager.yml:/etc/alertmanager/alertmanager.yml:ro
+    ports: ["127.0.0.1:9093:9093"]
+    networks: [monitoring]
+
+  grafana:
+    image: grafana/grafana:12.1.0
+    profiles: [demo, monitoring]
+    environment:
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/mirrord.json
+    volumes:
+      - ./examples/monitoring/grafana-datasource.yml:/etc/grafana/provisioning/datasources/prometheus.yml:ro
+      - ./examples/monitoring/dashboard.json:/etc/grafana/dashboards/mirrord.json:ro
+    ports: ["127.0.0.1:3000:3000"]
+    networks: [monitoring]
+
 networks:
   east:
   west:
+  monitoring:
 
 volumes:
   spool:

@@ -140,7 +140,7 @@ func (c client) readTLS(v value, protocol *property) {
 func (c client) jvmOption(name string) (value string) {
 	for option := range strings.FieldsSeq(c.tree.getenv("KAFKA_OPTS")) {
 		if text, ok := strings.CutPrefix(option, "-D"+name+"="); ok {
-			value = strings.Trim(text, `"'`)
+			value = strings.TrimPrefix(strings.TrimPrefix(strings.Trim(text, `"'`), "="), "file:")
 		}
 	}
 	return value
@@ -210,7 +210,7 @@ func (c client) findLogin() (l login, place string, err error) {
 	}
 	data, err := readFile(file)
 	if err == nil {
-		l, err = parseLoginFile(string(data))
+		l, err = parseLoginFile(strings.ReplaceAll(string(data), "${user.home}", c.tree.getenv("HOME")))
 	}
 	return l, file + ": KafkaClient", err
 }
@@ -230,6 +230,7 @@ func (c client) readLogin(v value, mechanism string) error {
 	for _, name := range slices.Sorted(maps.Keys(l.options)) {
 		extension, isExtension := strings.CutPrefix(name, "extension_")
 		switch ours := loginOptions[name]; {
+		case l.options[name] == "":
 		case slices.Contains(mechanismKeys[mechanism], ours):
 			v.key(ours).set(l.options[name], place)
 		case isExtension:

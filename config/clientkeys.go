@@ -37,6 +37,13 @@ var harmlessSecurity = strings.Fields(`
 	sasl.login.refresh.window.factor sasl.login.refresh.window.jitter sasl.login.retry.backoff.ms sasl.login.retry.backoff.max.ms
 	sasl.oauthbearer.scope.claim.name sasl.oauthbearer.sub.claim.name sasl.oauthbearer.header.urlencode sasl.oauthbearer.method`)
 
+// harmlessPrefixes are of metrics and of schema registries, which a mirror of bytes does not use.
+var harmlessPrefixes = strings.Fields(`metrics. confluent.monitoring. confluent.metrics. schema.registry. basic.auth. specific.avro.reader`)
+
+func hasAnyPrefix(key string, prefixes []string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+}
+
 // mirrorKeys are a client's keys that describe the mirror rather than the cluster.
 var mirrorKeys = []string{"group.id", "auto.offset.reset", "compression.type", "compression.codec"}
 
@@ -72,7 +79,7 @@ func (s *sheet) judgeClientKey(p *property, key string) {
 	rule, isRestricted := restricted[key]
 	switch {
 	case p.settled:
-	case slices.Contains(harmlessClient, key) || slices.Contains(harmlessSecurity, key):
+	case slices.Contains(harmlessClient, key) || slices.Contains(harmlessSecurity, key) || hasAnyPrefix(key, harmlessPrefixes):
 		p.ignore("it tunes a Java client")
 	case !isRestricted:
 		s.judgeUnknown(p, key, knownClientKeys())

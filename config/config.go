@@ -17,6 +17,7 @@ type Config struct {
 	Classes  []Class
 	Memory   int64 // bytes
 	HTTP     HTTP
+	Metrics  Metrics
 	// Heartbeats are written in MirrorMaker 2's format.
 	Heartbeats []Heartbeat
 	// Keys accounts for each key of the Java properties files that were read.
@@ -123,9 +124,4 @@ type Spool struct {
 	MaxBytes               int64
 	SegmentBytes           int64
 	RetentionCheckInterval time.Duration
-}
-
-// HTTP configures the read-only endpoints.
-type HTTP struct {
-	Listen string // empty if they are off
 }

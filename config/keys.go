@@ -12,7 +12,7 @@ import (
 // sections lists the keys of each map. "[]" stands for any item of a list, and
 // "*" for any name.
 var sections = map[string][]string{
-	"":           {"clusters", "mirrors", "spool", "cleaner", "classes", "memory", "http", "heartbeats"},
+	"":           {"clusters", "mirrors", "spool", "cleaner", "classes", "memory", "http", "metrics", "heartbeats"},
 	"clusters":   {"*"},
 	"clusters.*": {"brokers", "properties", "client_id", "rack", "tls", "sasl"},
 	"clusters.*.tls": {
@@ -37,7 +37,8 @@ var sections = map[string][]string{
 	},
 	"cleaner": {"threads", "dedupe_buffer", "max_io"},
 	"spool":   {"dir", "max_bytes", "segment_bytes", "retention_check_interval"},
-	"http":    {"listen"},
+	"http":    {"listen", "cert", "key", "username", "password", "profiling"},
+	"metrics": {"partitions", "interval", "graphite", "graphite_prefix", "csv_dir", "log"},
 }
 
 // otherWords maps the words of other tools to ours.

@@ -98,6 +98,15 @@ func TestClustersNarrowsTheFlows(t *testing.T) {
 func TestKeysThatMatterAreNeverIgnored(t *testing.T) {
 	for more, want := range map[string]string{
 		"topic.blacklist=x":                                                                `mm2.config:12: topic.blacklist: unknown key here; did you mean "topics.blacklist"`,
+		"us-west.consumer.security.protocol=PLAINTEXT":                                     "one identity",
+		"east->us-west.security.protocol=SSL":                                              "no effect where it stands",
+		"consumer.ssl.keystore.location=/x":                                                "no effect where it stands",
+		"east.topics.exclude=secret.*":                                                     "no effect where it stands",
+		"topics.exclude=secret.* // private":                                               "a remark in its pattern",
+		"refresh.topics.interval.seconds=-1":                                               "always found",
+		"east.client.rack=r1 \\\nssl.key.password=hunter2":                                 "runs on into ssl.key.password",
+		"us-west.ssl.key.password=a${hunter2:x}b":                                          "cannot resolve a reference",
+		"us-west.ssl.keystore.key=MIIhunter2" + strings.Repeat("A", 80):                    "neither a file's name nor PEM",
 		"transforms=rename":                                                                "Java plug-ins",
 		"replication.policy.class=com.example.Mine":                                        "Java plug-in",
 		"value.converter=a.JsonConverter":                                                  "would change records",
@@ -167,5 +176,16 @@ func TestAClusterTakesAClientFile(t *testing.T) {
 	cfg := mustLoad(t, strings.Replace(minimal, "  west:\n", "  west:\n    properties: "+file+"\n", 1), Input{})
 	if west := cfg.Clusters["west"]; west.SASL.Password != "hunter2" || west.Rack != "r1" || strings.Contains(cfg.YAML(true), "hunter2") {
 		t.Error(cfg.YAML(true))
+	}
+}
+
+func TestAFlowThatIsOffChangesNothing(t *testing.T) {
+	cfg, err := loadMM2Text(t, mm2File+"us-west->east.source.cluster.security.protocol=PLAINTEXT\noffset.storage.topic=bare\nus-west.offset.storage.topic=scoped\n"+
+		"us-west.consumer.compression.type=gzip\noffset.storage.min.insync.replicas=2\nold.bootstrap.servers=o:1")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if m := cfg.Mirrors[0]; cfg.Clusters["us-west"].TLS == nil || m.MM2.OffsetsTopic != "bare" || m.Compression.Codec != "keep" {
+		t.Error(cfg.YAML(false))
 	}
 }

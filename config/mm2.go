@@ -3,6 +3,7 @@ package config
 // MirrorMaker 2's file: its clusters, its scopes and the account of its keys.
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -21,6 +22,9 @@ var harmlessMM2 = strings.Fields(`
 	rebalance.timeout.ms connect.protocol key.converter.schemas.enable value.converter.schemas.enable add.source.alias.to.metrics
 	metric.names.formats errors.log.enable errors.log.include.messages errors.tolerance errors.retry.timeout errors.retry.delay.max.ms
 	connector.client.config.override.policy topic.creation.enable topic.tracking.enable`)
+
+var workerPrefixes = strings.Fields(`offset.storage. config.storage. status.storage. internal.key.converter internal.value.converter
+	config.action.reload config.providers listeners. inter.worker. rest. access.control. admin.listeners`)
 
 // pluginsMM2 gives the one class, or value, that each key may have, and what to do instead.
 var pluginsMM2 = map[string][2]string{
@@ -41,7 +45,8 @@ var pluginsMM2 = map[string][2]string{
 type mm2 struct {
 	*sheet
 	aliases []string
-	asked   map[string]bool // the flow keys that are understood
+	live    map[[2]string]bool // the flows that run
+	asked   map[string]bool    // the flow keys that are understood
 }
 
 func (t *tree) loadMM2(name string, data []byte, targets []string) error {
@@ -49,7 +54,7 @@ func (t *tree) loadMM2(name string, data []byte, targets []string) error {
 	if err != nil {
 		return err
 	}
-	f := &mm2{sheet: s, aliases: splitList(s.use("clusters").text()), asked: map[string]bool{"clusters": true}}
+	f := &mm2{sheet: s, aliases: splitList(s.use("clusters").text()), asked: map[string]bool{"clusters": true}, live: map[[2]string]bool{}}
 	if len(f.aliases) < 2 || len(f.aliases) > 50 {
 		return fmt.Errorf("%s needs 2 to 50 aliases, like clusters = east, west; a client's file goes in --consumer.config or a cluster's `properties`", name)
 	}
@@ -85,7 +90,7 @@ func (t *tree) loadMM2(name string, data []byte, targets []string) error {
 type scope struct {
 	source, target string // of a flow
 	cluster        string
-	client         bool // it is for a consumer, a producer or an admin client
+	client         string // consumer, producer or admin, or cluster for them all
 	key            string
 }
 
@@ -110,7 +115,8 @@ func (f *mm2) scopeOf(key string) (s scope) {
 		{"producer.override.", s.target}, {"consumer.override.", s.source}, {"consumer.", s.source}, {"producer.", s.target}, {"admin.", s.target},
 	} {
 		if rest, ok := strings.CutPrefix(s.key, c[0]); ok {
-			if s.key, s.client = rest, true; c[1] != "" {
+			words := strings.Split(strings.TrimSuffix(strings.TrimSuffix(c[0], "."), ".override"), ".")
+			if s.key, s.client = rest, words[len(words)-1]; c[1] != "" {
 				s.cluster = c[1]
 			}
 			break
@@ -125,27 +131,52 @@ func identifies(key string) bool {
 
 // clientOf merges a cluster's scopes. Narrower wins, but its clients must agree on who they are.
 func (f *mm2) clientOf(alias string) client {
-	c, ranks := client{f.sheet, map[string]*property{}}, map[string]int{}
+	layers := map[string]map[string]*property{} // by scope and key
 	for _, p := range f.all {
-		s, rank := f.scopeOf(p.key), 0
-		switch {
-		case s.cluster == alias && s.client:
-			rank = 3
-		case s.cluster == alias:
-			rank = 2
-		case s == scope{key: p.key}:
-			rank = 1
+		s := f.scopeOf(p.key)
+		layer := cmp.Or(s.client, "alias")
+		if s == (scope{key: p.key}) {
+			layer = "bare"
+		} else if s.cluster != alias || s.source != "" && !f.live[[2]string{s.source, s.target}] {
+			continue
 		}
-		other := c.props[s.key]
-		switch {
-		case rank == 0 || !identifies(s.key) && !strings.HasPrefix(s.key, "client."):
-		case rank == ranks[s.key] && identifies(s.key) && other.text() != p.text():
-			f.refuse(p, "differs from "+other.key+", and mirrord has one identity on each cluster; keep one")
-		case rank > ranks[s.key]:
-			c.props[s.key], ranks[s.key] = p, rank
+		if layers[s.key] == nil {
+			layers[s.key] = map[string]*property{}
+		}
+		f.agree(s.key, p, layers[s.key][layer])
+		layers[s.key][layer] = p
+	}
+	c := client{f.sheet, map[string]*property{}}
+	for key, in := range layers {
+		if !identifies(key) && !strings.HasPrefix(key, "client.") {
+			continue
+		}
+		for _, kind := range []string{"consumer", "producer", "admin"} {
+			if p := cmp.Or(in[kind], in["cluster"], in["alias"], in["bare"]); c.props[key] == nil {
+				c.props[key] = p
+			} else if p != nil && p != c.props[key] {
+				f.agree(key, p, c.props[key])
+				p.ignore("another scope says the same")
+			}
 		}
 	}
 	return c
+}
+
+func (f *mm2) agree(key string, p, other *property) {
+	if other != nil && identifies(key) && other.text() != p.text() {
+		f.refuse(p, "differs from "+other.key+", and mirrord has one identity on each cluster; keep one")
+	}
+}
+
+// misplaced reports a key about security, names or content that MirrorMaker 2 drops
+// where it stands, unless a key in the right place says the same.
+func (f *mm2) misplaced(p *property, s scope) bool {
+	chooses := slices.ContainsFunc([]string{"topics", "groups", "replication.policy."}, func(prefix string) bool { return strings.HasPrefix(s.key, prefix) })
+	stray := identifies(s.key) && s.cluster == "" && s != scope{key: p.key} || chooses && s.cluster != ""
+	return stray && !slices.ContainsFunc(f.all, func(other *property) bool {
+		return other.settled && other.ignored == "" && f.scopeOf(other.key).key == s.key && other.text() == p.text()
+	})
 }
 
 // judge settles a key that no flow and no cluster has used.
@@ -156,15 +187,19 @@ func (f *mm2) judge(p *property, used map[string]bool) {
 	switch {
 	case strings.Contains(s.key, "->"):
 		f.refuse(p, "names a flow between clusters that `clusters` does not list; aliases are case-sensitive")
-	case s.cluster != "" && !used[s.cluster] || s.source != "" && !f.byKey[s.source+"->"+s.target+".enabled"].enables():
+	case s.cluster != "" && !used[s.cluster] || s.source != "" && !f.live[[2]string{s.source, s.target}]:
 		p.ignore("its cluster or flow is not in use")
-	case s.client && s.cluster == "":
+	case f.misplaced(p, s):
+		f.refuse(p, "has no effect where it stands; a security key takes an alias before it, and a choice of topics, groups or names a flow")
+	case strings.HasSuffix(s.key, ".bootstrap.servers"):
+		p.ignore("`clusters` does not list that alias")
+	case s.client != "" && s.cluster == "":
 		p.ignore("MirrorMaker 2 drops a client's key that has no cluster before it")
 	case isPlugin && p.text() != "" && !strings.HasSuffix(strings.ToLower(p.text()), strings.ToLower(plugin[0])):
 		f.refuse(p, plugin[1])
 	case isPlugin:
 		p.ignore("mirrord works that way")
-	case slices.Contains(harmlessMM2, s.key):
+	case slices.Contains(harmlessMM2, s.key) || hasAnyPrefix(s.key, workerPrefixes):
 		p.ignore("it tunes Kafka Connect")
 	case f.asked[s.key] || slices.Contains(mirrorKeys, s.key) || slices.Contains(known, s.key) && (identifies(s.key) || strings.HasPrefix(s.key, "client.")) && restricted[s.key].remedy == "":
 		p.ignore("a narrower key overrides it, or it has no effect in this scope")
@@ -174,5 +209,3 @@ func (f *mm2) judge(p *property, used map[string]bool) {
 		f.judgeUnknown(p, s.key, slices.Concat(known, harmlessMM2, slices.Collect(maps.Keys(f.asked)), slices.Collect(maps.Keys(pluginsMM2))))
 	}
 }
-
-func (p *property) enables() bool { return strings.EqualFold(p.text(), "true") }

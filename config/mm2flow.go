@@ -47,6 +47,9 @@ func (f flow) seconds(activity string, on bool, fallback int) int {
 		f.refuse(p, fmt.Sprintf("%.60q is not a number of seconds (a remark needs a line of its own)", p.text()))
 	}
 	if strings.HasPrefix(activity, "refresh.") {
+		if n < 0 {
+			f.refuse(p, pluginsMM2[activity+".enabled"][1])
+		}
 		return max(n, 1)
 	} else if !f.yes(f.get(activity+".enabled"), on) || n < 0 {
 		return 0
@@ -65,7 +68,7 @@ func (f flow) read(used map[string]bool) {
 	if f.asked["enabled"] = true; !f.yes(f.use(f.source+"->"+f.target+".enabled"), false) {
 		return
 	}
-	used[f.source], used[f.target] = true, true
+	used[f.source], used[f.target], f.live[[2]string{f.source, f.target}] = true, true, true
 	n := f.naming()
 	topics, place := f.pattern(".*", "topics")
 	excluded, _ := f.pattern(`mm2.*\.internal,.*\.replica,__.*`, "topics.exclude", "topics.blacklist")
@@ -126,6 +129,9 @@ func (f flow) pattern(fallback string, keys ...string) (text, place string) {
 	if p == nil {
 		return fallback, mm2Default
 	}
+	if strings.Contains(p.text(), " #") || strings.Contains(p.text(), " //") {
+		f.refuse(p, "has a remark in its pattern, which then matches nothing; give the remark a line of its own")
+	}
 	text = strings.ReplaceAll(listComma.ReplaceAllString(p.text(), ","), " ", `\x20`)
 	if text == "" {
 		return "", p.at()
@@ -180,7 +186,7 @@ func (f flow) locate(n naming, m value) {
 	if n.alias != f.source {
 		m.key("mm2").key("alias").set(cmp.Or(n.alias, `""`), f.name)
 	}
-	f.use(f.target+".offset.storage.topic", "offset.storage.topic").copyTo(m.key("mm2").key("offsets_topic"))
+	f.use("offset.storage.topic", f.target+".offset.storage.topic").copyTo(m.key("mm2").key("offsets_topic"))
 	f.use(f.target + ".group.id").copyTo(m.key("mm2").key("group"))
 	consumer, producer := client{f.sheet, map[string]*property{}}, client{f.sheet, map[string]*property{}}
 	for _, p := range f.all {
@@ -188,8 +194,8 @@ func (f flow) locate(n naming, m value) {
 		if s.source != "" && (s.source != f.source || s.target != f.target) {
 			continue
 		}
-		for cluster, c := range map[string]client{f.source: consumer, f.target: producer} {
-			if other := c.props[s.key]; s.cluster == cluster && (other == nil || len(p.key) > len(other.key)) {
+		for at, c := range map[[2]string]client{{f.source, "consumer"}: consumer, {f.target, "producer"}: producer} {
+			if other := c.props[s.key]; at == [2]string{s.cluster, s.client} && (other == nil || len(p.key) > len(other.key)) {
 				c.props[s.key] = p
 			}
 		}

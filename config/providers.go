@@ -13,6 +13,8 @@ import (
 
 var (
 	reference   = regexp.MustCompile(`\$\{([^}]*?):(?:([^}]*?):)?([^}]*?)\}`)
+	secretKey   = regexp.MustCompile(`jaas|password|secret|\.key$|\.pem$`)
+	runOn       = regexp.MustCompile(`((?:ssl|sasl)\.[a-z.]+)\s*=`)
 	placeholder = regexp.MustCompile(`\$\{[A-Za-z_]\w*\}`)
 )
 
@@ -28,14 +30,22 @@ func (s *sheet) resolve() {
 			p.settled = true
 			continue
 		}
-		if name := placeholder.FindString(p.value); name != "" {
-			s.refuse(p, name+" is a shell's placeholder, which Kafka does not fill in; render the template, or use a provider, like ${env:NAME}")
+		secret := secretKey.MatchString(p.key)
+		if line := runOn.FindStringSubmatch(p.value); line != nil && !secret {
+			s.refuse(p, "runs on into "+line[1]+"; remove the backslash at the end of the line")
+			p.value = ""
+		}
+		// Inside a password, that may be just text.
+		if name := placeholder.FindString(p.value); name != "" && (!secret || name == p.text() || strings.Contains(p.value, `"`+name+`"`)) {
+			s.refuse(p, "holds a shell's placeholder, which Kafka does not fill in; render the template, or use a provider, like ${env:NAME}")
 		}
 		p.value = reference.ReplaceAllStringFunc(p.value, func(text string) string {
 			parts := reference.FindStringSubmatch(text)
-			value, err := "", errors.New("config.providers does not list "+parts[1])
+			value, err := "", errors.New("config.providers does not list its provider")
 			if slices.Contains(aliases, parts[1]) {
 				value, err = s.provide("config.providers."+parts[1], parts[2], parts[3])
+			} else if secret {
+				text = "a reference"
 			}
 			if err != nil {
 				s.refuse(p, fmt.Sprintf("cannot resolve %s: %v", text, err))

@@ -27,7 +27,8 @@ func readConfig(root value, sketchy bool) *Config {
 	cfg := &Config{
 		Clusters: map[string]Cluster{},
 		Memory:   root.key("memory").size(256*mib, 64*mib, maxSize),
-		HTTP:     HTTP{Listen: readListen(root.key("http").key("listen"))},
+		HTTP:     readHTTP(root.key("http")),
+		Metrics:  readMetrics(root.key("metrics")),
 		Spool:    readSpool(root.key("spool")),
 		Cleaner:  readCleaner(root.key("cleaner")),
 		tree:     root.tree,
@@ -98,17 +99,6 @@ func splitAddress(addr string) (host string, ok bool) {
 		_, err = strconv.ParseUint(port, 10, 16)
 	}
 	return host, err == nil
-}
-
-func readListen(v value) string {
-	addr := v.textOr("127.0.0.1:9464")
-	if strings.EqualFold(addr, "off") {
-		return ""
-	}
-	if _, ok := splitAddress(addr); !ok {
-		v.fail(fmt.Sprintf("%q is not an address; write HOST:PORT, like 127.0.0.1:9464, or off", addr))
-	}
-	return addr
 }
 
 func readMirror(v value) Mirror {

@@ -78,6 +78,9 @@ func (v value) secret() Secret {
 	return Secret(text)
 }
 
+// bareBase64 is a key that has lost its BEGIN line, and must not be taken for a name.
+var bareBase64 = regexp.MustCompile(`^\s*M[A-Za-z0-9+/=\s]{60,}$`)
+
 func isPEM(text string) bool { return strings.Contains(text, "-----BEGIN") }
 
 // readStore reads whichever of the keys is set.
@@ -91,7 +94,7 @@ func readStore(v value, password string, keys ...string) (s Store) {
 		switch text := v.key(key).secret(); {
 		case isPEM(string(text)):
 			s.Inline = text
-		case len(text) > 4096 || strings.Contains(string(text), "\n") || text == "":
+		case bareBase64.MatchString(string(text)) || strings.Contains(string(text), "\n") || text == "":
 			v.key(key).fail("is neither a file's name nor PEM with its BEGIN line")
 		default:
 			s.File = strings.TrimSpace(string(text))

@@ -3,6 +3,7 @@ package e2e
 // Different partition counts.
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -110,4 +111,18 @@ func TestMirrorMaker1ModePlacesByKeyOnlyWhereCountsDiffer(t *testing.T) {
 	d.stop(0)
 	check(t, wantEqual("repeats", s.verifyByKey(other, 5), 0))
 	s.verify(same)
+
+	// Our own commits must not keep a reseed from starting over.
+	s.west.deleteTopic(other.name)
+	s.west.createTopic(other.name, 5)
+	d = s.startWith(append(s.ownFlags(), s.mm1Flags(s.prefix+".*", "auto.offset.reset=earliest")...)...)
+	d.awaitState(other, 0, status.Halted)
+	invoke(t, "lane", "reseed", "--spool-dir", s.spoolDir()).expect(0)
+	await(t, func() error {
+		ends, err := s.west.ends(other.name)
+		return errors.Join(err, wantEqual("refilled", slices.Max(append(ends, 0)) > 0, true))
+	})
+	d.awaitDeliveryTo("target", other)
+	s.verifyByKey(other, 5)
+	check(t, wantText(translate(s.west, other.name, 0, []int64{500}).expect(0).stdout, "0:0\n"))
 }

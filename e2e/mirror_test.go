@@ -269,13 +269,18 @@ func (r *running) awaitLog(parts ...string) {
 func (r *running) get(path string) (code int, body string) {
 	r.t.Helper()
 	r.awaitLog("msg=started")
-	request, err := http.NewRequestWithContext(r.t.Context(), http.MethodGet, "http://"+listenLine.FindStringSubmatch(r.Output())[1]+path, nil)
-	check(r.t, err)
+	return httpGet(r.t, "http://"+listenLine.FindStringSubmatch(r.Output())[1]+path)
+}
+
+func httpGet(t *testing.T, url string) (code int, body string) {
+	t.Helper()
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
+	check(t, err)
 	response, err := http.DefaultClient.Do(request)
-	check(r.t, err)
+	check(t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	check(r.t, err)
+	check(t, err)
 	return response.StatusCode, string(text)
 }
 

@@ -3,6 +3,7 @@ package e2e
 // Taking over from the real MirrorMaker 1 and 2.
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -116,28 +117,36 @@ func TestTakingOverFromMirrorMaker1AndRollingBack(t *testing.T) {
 	flags := s.mm1Flags(strings.ReplaceAll(`'@orders, @test-(?!bad\b)\w++ | __@.*,@\Qx.y\E'`, "@", s.prefix), "auto.offset.reset=earliest")
 	stop := tp.trickle()
 	var d *running
+	var firstOwn int64
 	for round := range 2 {
 		old := s.java(broker.LastWithMirrorMaker1, "kafka.tools.MirrorMaker", flags...)
 		s.west.awaitGrowth(tp.name)
 		if round == 0 {
-			copied := append(slices.DeleteFunc(others, func(name string) bool { return s.west.end(name, 0) == 0 }), tp.name)
-			slices.Sort(copied)
-			check(t, wantEqual("topics", planned(t, s.prefix, flags...), strings.Join(copied, " ")))
+			await(t, func() error {
+				copied := append(slices.DeleteFunc(slices.Clone(others), func(name string) bool { return s.west.end(name, 0) == 0 }), tp.name)
+				slices.Sort(copied)
+				return wantEqual("topics", planned(t, s.prefix, flags...), strings.Join(copied, " "))
+			})
+			d = s.startWith(append(s.ownFlags(), flags...)...)
+			d.awaitState(tp, 0, status.Waiting, "MirrorMaker still runs")
+		} else {
 			d = s.startWith(append(s.ownFlags(), flags...)...)
 			d.awaitState(tp, 0, status.Waiting, "MirrorMaker still runs")
 		}
 		old.Signal(syscall.SIGTERM)
-		if old.Wait(); round == 1 {
-			d = s.startWith(append(s.ownFlags(), flags...)...)
-		}
+		old.Wait()
 		s.west.awaitGrowth(tp.name)
-		if round == 1 {
+		if firstOwn = cmp.Or(firstOwn, s.west.end(tp.name, 0)); round == 1 {
 			stop()
 			d.awaitDeliveryTo("target", tp)
 		}
 		d.stop(0)
 	}
 	s.verifyRecords(tp, tp.name)
+	tp.forget(0, 0, firstOwn)
+	for source, target := range translateAll(s.west, tp, 0, tp.name) {
+		check(t, wantEqual(fmt.Sprint("offset ", source, " at ", target, " skips nothing"), target >= firstOwn && target <= source, true))
+	}
 	s.east.awaitCommit(s.prefix+"mm", tp.name, s.east.end(tp.name, 0))
 }
 

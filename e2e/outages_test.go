@@ -132,21 +132,42 @@ func TestSilentlyDroppedConnectionsAreNoticed(t *testing.T) {
 	s.verify(tp)
 }
 
-func TestLagKeepsGrowingAcrossRestarts(t *testing.T) {
+func TestLagKeepsGrowingAcrossRestartsWhateverTheProducersClocksSay(t *testing.T) {
 	s := newScene(t)
-	tp := s.topic("aging", 1)
-	records := tp.records(0, 500)
-	for _, r := range records {
-		r.Timestamp = time.Now().Add(-time.Hour)
+	tp := s.topic("aging", 3)
+	s.runOnce().expect(0)
+	began := time.Now()
+	for partition, skew := range []time.Duration{-1000 * time.Hour, 0, 50 * time.Minute} {
+		records := tp.records(int32(partition), 500)
+		for _, r := range records {
+			r.Timestamp = time.Now().Add(skew)
+		}
+		tp.send(records...)
 	}
-	tp.send(records...)
 	s.west.proxy.Down()
-	for range 2 {
+	var seen time.Time
+	for round := range 3 {
+		if round == 2 {
+			s.east.proxy.Down()
+		}
 		d := s.start()
-		d.awaitLane(tp, 0, func(l status.Lane) error {
-			return wantEqual("an hour old", l.LagSeconds != nil && *l.LagSeconds > 3600, true)
+		if round == 0 {
+			d.awaitMetric("1500", "mirrord_drain_lag_records", `source="east"`, `target="west"`, tp.name)
+			d.awaitMetric("0", "mirrord_ingest_lag_records")
+			seen = time.Now()
+		}
+		for partition := range tp.partitions {
+			least := time.Since(seen).Seconds()
+			l := d.awaitLane(tp, partition, func(l status.Lane) error { return wantEqual("known", l.LagSeconds != nil && *l.LagSeconds > 0, true) })
+			if *l.LagSeconds < least-0.01 || *l.LagSeconds > time.Since(began).Seconds()+5 {
+				t.Errorf("round %d, partition %d: %.1f s, after %.1f s", round, partition, *l.LagSeconds, least)
+			}
+			d.awaitLane(tp, partition, func(l status.Lane) error { return wantEqual("growing", *l.LagSeconds > least+1, true) })
+		}
+		await(t, func() error {
+			note, _ := os.ReadFile(filepath.Join(s.spoolDir(), "east", "arrivals.json"))
+			return wantText(string(note), `"end":500`)
 		})
-		d.awaitMetric("500", "mirrord_lag_records", `source="east"`, `target="west"`, tp.name)
 		d.Kill()
 	}
 }

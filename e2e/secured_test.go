@@ -119,7 +119,8 @@ kadmin.local ktadd -k mirror.keytab mirror`)
 func issueToken(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	if id, secret, _ := r.BasicAuth(); id != "mirror" || secret != "client-secret" || r.FormValue("grant_type") != "client_credentials" {
-		http.Error(w, `{"error":"invalid_client"}`, http.StatusUnauthorized)
+		w.WriteHeader(http.StatusUnauthorized)
+		fmt.Fprint(w, `{"error":"invalid_client"}`)
 		return
 	}
 	encode, now := base64.RawURLEncoding.EncodeToString, time.Now().Unix()

@@ -183,14 +183,14 @@ func (c *secured) needsNoMoreThanTheManualSays() {
 	await(c.t, func() error { return wantEqual("retention", c.setting(copied, "retention.ms"), "96400000") })
 	command("verify").expect(0)
 	c.grant("writer", prefixed().Groups("mirrord-rehearsal-"), false, kadm.OpRead, kadm.OpDelete)
-	command("rehearse").expect(0)
+	command("rehearse", "--topic", tp.name).expect(0)
 
 	c.grant("reader", literal().Topics(tp.name), true, kadm.OpRead)
 	d.awaitState(tp, 0, status.Blocked, "Read")
 	c.grant("reader", literal().Topics(tp.name), false, kadm.OpRead)
 	tp.fill(10)
 	d.awaitDelivery(tp)
-	command("failover").expect(0)
+	command("failover", "--topic", tp.name).expect(0)
 	verifyOn(c.cluster, tp, copied)
 
 	// With no transactional id it says what that risks, and commits with Read on its group.

@@ -20,6 +20,7 @@ import (
 	"mirrord/internal/control"
 	"mirrord/internal/kafka"
 	"mirrord/internal/memory"
+	"mirrord/internal/metrics"
 	"mirrord/internal/notice"
 	"mirrord/internal/pause"
 	"mirrord/internal/status"
@@ -43,22 +44,29 @@ type Daemon struct {
 	sources  []*ingest.Source
 	links    []*drain.Link
 	cleaner  *compaction.Cleaner
+	timings  *metrics.Timings
 	changed  pause.Signal
 	once     atomic.Bool
 
 	mu      sync.Mutex
 	syncErr error
+	growth  growth
 }
 
 // Open locks and recovers the spool. It does not touch the network.
 func Open(cfg *config.Config, log *slog.Logger) (*Daemon, error) {
+	var timings *metrics.Timings
+	if cfg.HTTP.Listen != "" || cfg.Metrics.Pushes() {
+		timings = metrics.NewTimings()
+	}
 	disk, err := spool.Open(spool.Options{
+		FS:  timings.Disk(),
 		Dir: cfg.Spool.Dir, MoreDirs: cfg.SpoolDirs(), MaxBytes: cfg.Spool.MaxBytes, SegmentBytes: cfg.Spool.SegmentBytes, Logger: log,
 	})
 	if err != nil {
 		return nil, err
 	}
-	d := &Daemon{cfg: cfg, log: log, spool: disk, workshop: memory.NewWorkshop(cfg.Memory), changed: pause.NewSignal()}
+	d := &Daemon{cfg: cfg, timings: timings, log: log, spool: disk, workshop: memory.NewWorkshop(cfg.Memory), changed: pause.NewSignal()}
 	owner, flows := newOwner(), flowsOf(cfg)
 	for _, name := range flows.sources() {
 		source := d.openSource(name, flows)
@@ -108,7 +116,7 @@ func (d *Daemon) openSource(name string, all flows) *ingest.Source {
 	}
 	quickest := slices.MinFunc(mirrors, func(a, b *config.Mirror) int { return cmp.Compare(a.RefreshInterval, b.RefreshInterval) })
 	return ingest.Open(ingest.Options{
-		Cluster: clusterOptions(d.cfg, name, d.cfg.Memory/4/int64(len(all.sources()))),
+		Cluster: d.clusterOptions(name, d.cfg.Memory/4/int64(len(all.sources()))),
 		Spool:   d.spool, Workshop: d.workshop, Log: d.log.With("source", name), Refresh: quickest.RefreshInterval,
 		RetentionCheck: d.cfg.Spool.RetentionCheckInterval,
 		Policy: func(topic string, settings map[string]string) *policy.Policy {
@@ -127,11 +135,20 @@ func (d *Daemon) openSource(name string, all flows) *ingest.Source {
 
 func (d *Daemon) openLink(source *ingest.Source, f *flow, owner string, links int) *drain.Link {
 	return drain.NewLink(drain.Options{
-		Source: source, Target: clusterOptions(d.cfg, f.target, d.cfg.Memory/16/int64(links)), Config: d.cfg, Mirrors: f.mirrors,
+		Source: source, Target: d.clusterOptions(f.target, d.cfg.Memory/16/int64(links)), Config: d.cfg, Mirrors: f.mirrors,
 		Spool: d.spool, Workshop: d.workshop, Log: d.log.With("source", f.source, "target", f.target),
 		Owner: owner, SendMemory: d.cfg.Memory / 4 / int64(links),
 	}, d.changed)
 }
+
+func (d *Daemon) clusterOptions(name string, fetchMemory int64) kafka.Options {
+	opt := clusterOptions(d.cfg, name, fetchMemory)
+	opt.Timings = d.timings
+	return opt
+}
+
+// Timings gives the histograms, or nil if the configuration has no use for them.
+func (d *Daemon) Timings() *metrics.Timings { return d.timings }
 
 func clusterOptions(cfg *config.Config, name string, fetchMemory int64) kafka.Options {
 	return kafka.Options{Name: name, Cluster: cfg.Clusters[name], FetchMemory: fetchMemory}
@@ -194,6 +211,7 @@ func (d *Daemon) keepSynced(ctx context.Context) {
 		board.Track(ctx, "sync", err, "cannot sync the spool; what was not synced is fetched again", "the spool syncs again")
 		d.mu.Lock()
 		d.syncErr = err
+		d.growth.sample(d.spool)
 		d.mu.Unlock()
 	}
 }

@@ -21,7 +21,9 @@ func (d *Daemon) Status() status.Report {
 	report := status.Report{Time: time.Now(), Checks: d.Checks(), Lanes: d.lanes()}
 	report.Spool.Bytes, report.Spool.MaxBytes = d.spool.Usage()
 	report.Spool.Topics, report.Cleaner = topicSizes(d.spool.Logs()), d.cleaner.Status()
+	report.Spool.HeadroomSeconds, report.Clusters = d.headroom(), d.clusters()
 	for _, link := range d.links {
+		report.History = append(report.History, link.History())
 		report.Drills, report.Drift = append(report.Drills, link.Drill()), append(report.Drift, link.Drift()...)
 		if sync, ok := link.Groups(); ok {
 			report.GroupSyncs = append(report.GroupSyncs, sync)
@@ -31,6 +33,7 @@ func (d *Daemon) Status() status.Report {
 		for i := range report.Spool.Topics {
 			if t := &report.Spool.Topics[i]; t.Source == source.Kafka().Name {
 				counts := source.Counts(t.Topic)
+				t.IngestedBytes = counts.IngestedBytes
 				t.Class, t.RecompressionSaved, t.DroppedTombstones = source.PolicyOf(t.Topic).Name, counts.RecompressionSaved, counts.DroppedTombstones
 			}
 		}
@@ -38,7 +41,26 @@ func (d *Daemon) Status() status.Report {
 	return report
 }
 
+// clusters gives each cluster once, by the worst view that we have of it.
+func (d *Daemon) clusters() (all []status.Cluster) {
+	for _, source := range d.sources {
+		all = append(all, source.Kafka().Status())
+	}
+	for _, link := range d.links {
+		c := link.Cluster()
+		if at := slices.IndexFunc(all, func(other status.Cluster) bool { return other.Name == c.Name }); at < 0 {
+			all = append(all, c)
+		} else if !c.Up {
+			all[at] = c
+		}
+	}
+	return all
+}
+
 func (d *Daemon) lanes() (lanes []status.Lane) {
+	if len(d.links) == 1 {
+		return d.links[0].Status()
+	}
 	for _, link := range d.links {
 		lanes = append(lanes, link.Status()...)
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -25,6 +26,8 @@ func addConfigFlags(cmd *cobra.Command) {
 		cmd.Flags().Lookup(flag.Name).Hidden = cmd.Name() != "mirrord"
 	}
 	cmd.Flags().Lookup("new.consumer").Hidden = true
+	cobra.CheckErr(cmd.MarkFlagDirname("spool-dir"))
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("compression", cobra.FixedCompletions(strings.Fields("keep none gzip snappy lz4 zstd"), cobra.ShellCompDirectiveNoFileComp)))
 	if cmd.Args != nil {
 		cmd.Args = clustersOnly
 	}

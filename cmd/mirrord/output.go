@@ -36,11 +36,16 @@ func printable(text string) string {
 	}, text)
 }
 
+func isTerminal(w io.Writer) bool {
+	file, _ := w.(*os.File)
+	info, err := file.Stat()
+	return err == nil && info.Mode()&os.ModeCharDevice != 0
+}
+
 // showProgress gives a counter that draws itself if standard error is a terminal,
 // and a function that erases it.
 func showProgress(cmd *cobra.Command, unit string) (progress func(done, total int), erase func()) {
-	file, _ := cmd.ErrOrStderr().(*os.File)
-	if info, err := file.Stat(); err != nil || info.Mode()&os.ModeCharDevice == 0 {
+	if !isTerminal(cmd.ErrOrStderr()) {
 		return func(int, int) {}, func() {}
 	}
 	return func(done, total int) { cmd.PrintErrf("\r%d of %d %s", done, total, unit) }, func() { cmd.PrintErr("\r\x1b[K") }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"runtime"
@@ -15,12 +16,16 @@ type build struct {
 	Platform string `json:"platform"`
 }
 
-// buildInfo takes the version that the Go tool stamps from the repository.
+// version is set by the linker for a release.
+var version string
+
+// buildInfo takes the release's version, or the one that the Go tool stamps from the repository.
 func buildInfo() build {
 	b := build{Version: "(devel)", Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		b.Version = info.Main.Version
 	}
+	b.Version = cmp.Or(version, b.Version)
 	return b
 }
 

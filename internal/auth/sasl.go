@@ -51,6 +51,9 @@ func Check(cfg *config.Config) (err error) {
 			err = errors.Join(err, fmt.Errorf("cluster %s: %w", name, fault))
 		}
 	}
+	if fault := ForHTTP(cfg.HTTP).Check(); fault != nil {
+		err = errors.Join(err, fmt.Errorf("http: %w", fault))
+	}
 	return err
 }
 

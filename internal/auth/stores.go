@@ -52,10 +52,10 @@ func open(s config.Store, keyPassword config.Secret, wantKeys bool) (c contents,
 	switch {
 	case bytes.HasPrefix(data, []byte{0xfe, 0xed, 0xfe, 0xed}):
 		err = o.readJKS(data)
-	case bytes.HasPrefix(data, []byte{0x30}):
-		err = o.readDER(data)
 	case bytes.Contains(data, []byte("-----BEGIN")):
 		err = o.readPEM(string(data))
+	case bytes.HasPrefix(data, []byte{0x30}):
+		err = o.readDER(data)
 	default:
 		err = errors.New("it is not PEM, JKS or PKCS12; convert it with keytool -importkeystore")
 	}
@@ -122,6 +122,8 @@ func (o *opener) readDER(data []byte) error {
 		return errStorePassword
 	case errors.As(err, &unsupported):
 		return fmt.Errorf("it uses an unsupported algorithm (%w); export it again with AES", err)
+	case !o.wantKeys:
+		return errors.New("it marks no certificate as trusted; make it with keytool -importcert, or give the PEM itself")
 	}
 	return fmt.Errorf("cannot read it as PKCS12 with one key, under the store's own password: %w", err)
 }

@@ -181,3 +181,11 @@ func (t *TLS) Server() *tls.Config {
 		return &m.identity, nil
 	}}
 }
+
+// ForHTTP gives the endpoints' certificate, or nil if they speak plain HTTP.
+func ForHTTP(h config.HTTP) *TLS {
+	if h.Cert == (config.Store{}) {
+		return nil
+	}
+	return NewTLS(&config.TLS{Identity: h.Cert, Key: h.Key})
+}

@@ -75,6 +75,7 @@ type Route[In, Out any] string
 const (
 	Lanes   Route[LaneCommand, []LaneOutcome]        = "/lanes"
 	Cleaner Route[CleanerCommand, []status.Cleaning] = "/cleaner"
+	Status  Route[struct{}, status.Report]           = "/status"
 )
 
 // Handle serves the route on mux.

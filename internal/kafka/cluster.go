@@ -17,6 +17,7 @@ import (
 	"mirrord/internal/auth"
 	"mirrord/internal/coalesce"
 	"mirrord/internal/memory"
+	"mirrord/internal/metrics"
 )
 
 const (
@@ -40,6 +41,10 @@ type Cluster struct {
 	refresh   coalesce.Call
 	informant string // the broker that last gave metadata; only refresh uses it
 	roundTrip atomic.Int64
+	asking    atomic.Pointer[time.Time] // since when a refresh is under way
+	outcome   atomic.Pointer[error]     // of the last one
+
+	timeProduce, timeFetch, timeOther func(time.Duration)
 
 	mu   sync.Mutex
 	id   string
@@ -58,6 +63,7 @@ type Options struct {
 	ID string
 	// FetchMemory bounds the fetch responses held at once.
 	FetchMemory int64
+	Timings     *metrics.Timings
 }
 
 // NewCluster connects to nothing until it is asked something.
@@ -68,6 +74,7 @@ func NewCluster(opt Options) *Cluster {
 	}
 	c.TLS, c.sasl, c.clientID, c.rack = auth.NewTLS(opt.TLS), auth.NewSASL(opt.SASL), cmp.Or(opt.ClientID, clientID), opt.Rack
 	c.formatter, c.reach, c.certificates = kmsg.NewRequestFormatter(kmsg.FormatterClientID(c.clientID)), map[string]error{}, map[string]time.Time{}
+	c.timeProduce, c.timeFetch, c.timeOther = opt.Timings.Requests(c.Name, "produce"), opt.Timings.Requests(c.Name, "fetch"), opt.Timings.Requests(c.Name, "other")
 	c.refresh = coalesce.NewCall(c.askAround)
 	c.meta.Store(&Metadata{})
 	c.roundTrip.Store(math.MaxInt64)
@@ -155,6 +162,7 @@ func (c *Cluster) with(ctx context.Context, addr string, call func(*Conn) error)
 		var answer sarama.KError
 		if err == nil || errors.As(err, &answer) {
 			c.observe(time.Since(began))
+			c.timeOther(time.Since(began))
 			c.rest(conn)
 			return err
 		}

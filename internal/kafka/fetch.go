@@ -56,6 +56,7 @@ type FetchOptions struct {
 
 // Fetch asks for wants, in their order, and calls visit for each one answered.
 func (c *Conn) Fetch(ctx context.Context, opt FetchOptions, wants []Want, visit func(i int, f *Fetched)) error {
+	defer func(began time.Time) { c.cluster.timeFetch(time.Since(began)) }(time.Now())
 	return c.interruptible(ctx, func() error { return c.fetch(ctx, opt, wants, visit) })
 }
 

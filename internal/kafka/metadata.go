@@ -95,7 +95,13 @@ func (c *Cluster) Refresh(ctx context.Context) (*Metadata, error) {
 	return c.Metadata(), nil
 }
 
-func (c *Cluster) askAround(ctx context.Context) error {
+func (c *Cluster) askAround(ctx context.Context) (err error) {
+	c.asking.Store(new(time.Now()))
+	defer func() {
+		if c.asking.Store(nil); ctx.Err() == nil {
+			c.outcome.Store(&err)
+		}
+	}()
 	// The same broker first, so that one with an older view cannot turn time back.
 	tried := map[string]bool{"": true}
 	var failure error

@@ -26,6 +26,7 @@ type Produce struct {
 	Batches  []Outgoing
 	Throttle time.Duration
 	version  int16
+	sent     time.Time
 }
 
 // Outgoing is one batch. Receive fills in Offset and Err.
@@ -56,7 +57,7 @@ func (c *Conn) Send(p *Produce, scratch []byte) error {
 		topic.Partitions = append(topic.Partitions, kmsg.ProduceRequestTopicPartition{Partition: out.Partition, Records: out.Batch})
 		out.Batch, out.Err = nil, errUnanswered
 	}
-	p.version = request.Version
+	p.version, p.sent = request.Version, time.Now()
 	return c.send(scratch, request)
 }
 
@@ -68,6 +69,7 @@ func (c *Conn) Receive(ctx context.Context, p *Produce) error {
 		return err
 	}
 	defer buf.Return()
+	c.cluster.timeProduce(time.Since(p.sent))
 	index := make(map[wireName]*Outgoing, len(p.Batches))
 	for i := range p.Batches {
 		if out := &p.Batches[i]; p.version > namedProduce {

@@ -24,8 +24,7 @@ type Producer struct {
 
 // Is reports whether err is one of the broker's codes.
 func Is(err error, codes ...sarama.KError) bool {
-	var code sarama.KError
-	return errors.As(err, &code) && slices.Contains(codes, code)
+	return slices.ContainsFunc(codes, func(code sarama.KError) bool { return errors.Is(err, code) })
 }
 
 // patiently repeats call for as long as the coordinator is merely not ready.

@@ -39,8 +39,25 @@ func brokerStatus(id int32, addr string, err error) status.Broker {
 	return b
 }
 
-// Brokers says how the last attempt to reach each broker went.
-func (c *Cluster) Brokers() (all []status.Broker) {
+// Status says how the cluster answered when it was last asked for metadata.
+func (c *Cluster) Status() status.Cluster {
+	s := status.Cluster{Name: c.Name, ID: c.ID(), Error: "not reached yet", Brokers: c.brokers(), Certificates: c.Certificates()}
+	if taken := c.Metadata().Taken; !taken.IsZero() {
+		s.LastContact = &taken
+	}
+	switch outcome, since := c.outcome.Load(), c.asking.Load(); {
+	case outcome != nil && *outcome != nil:
+		s.Error = (*outcome).Error()
+	case since != nil && time.Since(*since) > brokerTimeout:
+		s.Error = "it does not answer"
+	case outcome != nil:
+		s.Up, s.Error = true, ""
+	}
+	return s
+}
+
+// brokers says how the last attempt to reach each broker went.
+func (c *Cluster) brokers() (all []status.Broker) {
 	addresses := c.addresses(false)
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -1,8 +1,12 @@
-// Package metrics turns the daemon's status into Prometheus metrics, at each scrape.
+// Package metrics turns the daemon's status into Prometheus metrics, at each
+// scrape, and sends the same figures elsewhere.
 package metrics
 
 import (
+	"cmp"
 	"math"
+	"slices"
+	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -11,142 +15,166 @@ import (
 	"mirrord/internal/status"
 )
 
-func describe(name, help string, labels ...string) *prometheus.Desc {
-	return prometheus.NewDesc("mirrord_"+name, help, labels, nil)
+// Source is what the metrics are taken from.
+type Source interface {
+	Status() status.Report
+	Timings() *Timings
 }
-
-func describeTopic(name, help string, more ...string) *prometheus.Desc {
-	return describe(name, help, append([]string{"source", "target", "topic"}, more...)...)
-}
-
-var (
-	lagRecords       = describeTopic("lag_records", "Source offsets that the target has not acknowledged. NaN if unknown.")
-	lagSeconds       = describeTopic("lag_seconds", "Age of the oldest record that the target has not acknowledged. NaN if unknown.")
-	deliveredRecords = describeTopic("delivered_records_total", "Records that the target has acknowledged.")
-	deliveredBytes   = describeTopic("delivered_bytes_total", "Bytes of batches that the target has acknowledged.")
-	lostRecords      = describeTopic("lost_records_total", "Source offsets that will never be delivered. Survives restarts.")
-	repeatedRecords  = describeTopic("repeated_records_total", "Records that may be on the target twice. Survives restarts.")
-	incidents        = describeTopic("incidents_total", "Incidents recorded in the state topic.", "kind")
-	lanes            = describeTopic("lanes", "Lanes in each state.", "state")
-
-	spoolBytes         = describe("spool_bytes", "Bytes of batches in the spool.", "source", "topic")
-	recompressionSaved = describe("recompression_saved_bytes", "Bytes that recompression has saved since the start. It can fall.", "source", "topic")
-	compactionSaved    = describe("compaction_saved_bytes", "Bytes that compaction has removed from the spool since the start.", "source", "topic")
-	uncleanable        = describe("uncleanable_partitions", "Partitions that the cleaner fails on.", "source", "topic")
-	droppedTombstones  = describe("dropped_tombstones_total", "Tombstones that retention removed before every target had them.", "source", "topic")
-	lastDrill          = describe("rehearsal_last_success_timestamp_seconds", "When a drill last passed. NaN if none is known.", "source", "target")
-	groupSync          = describe("group_sync_last_success_timestamp_seconds", "When groups were last synced. NaN if they have not been since the start.", "source", "target")
-	spoolUsedBytes     = describe("spool_used_bytes", "Bytes that count against spool.max_bytes.")
-	spoolMaxBytes      = describe("spool_max_bytes", "The value of spool.max_bytes.")
-)
 
 // NewRegistry gives the daemon's metrics, with those of the process and of Go.
-func NewRegistry(report func() status.Report) *prometheus.Registry {
+func NewRegistry(source Source, partitions bool) *prometheus.Registry {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector(report), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(collector{source, partitions}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return registry
 }
 
-type collector func() status.Report
+type collector struct {
+	Source
+	partitions bool
+}
 
 // Describe sends nothing, which spares each scrape the registry's cross-checks.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
-func (c collector) Collect(out chan<- prometheus.Metric) {
-	report := c()
-	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
-		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
-	}
-	counter := func(desc *prometheus.Desc, value int64, labels ...string) {
-		out <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(value), labels...)
-	}
-	for key, t := range sumByTopic(report.Lanes) {
-		labels := key[:]
-		gauge(lagRecords, t.lagRecords, labels...)
-		gauge(lagSeconds, t.lagSeconds, labels...)
-		counter(deliveredRecords, t.records, labels...)
-		counter(deliveredBytes, t.bytes, labels...)
-		counter(lostRecords, t.lost, labels...)
-		counter(repeatedRecords, t.repeated, labels...)
-		for kind, n := range t.incidents {
-			counter(incidents, n, append(labels, kind)...)
-		}
-		for _, state := range status.States() {
-			gauge(lanes, float64(t.states[state]), append(labels, string(state))...)
-		}
-	}
-	for _, topic := range report.Spool.Topics {
-		gauge(spoolBytes, float64(topic.Bytes), topic.Source, topic.Topic)
-		gauge(recompressionSaved, float64(topic.RecompressionSaved), topic.Source, topic.Topic)
-		counter(droppedTombstones, topic.DroppedTombstones, topic.Source, topic.Topic)
-	}
-	saved, failing := map[[2]string]float64{}, map[[2]string]float64{}
-	for _, c := range report.Cleaner {
-		key := [2]string{c.Source, c.Topic}
-		if saved[key] += float64(c.SavedBytes); c.Error != "" {
-			failing[key]++
-		}
-	}
-	for key := range saved {
-		gauge(compactionSaved, saved[key], key[:]...)
-		gauge(uncleanable, failing[key], key[:]...)
-	}
-	for _, sync := range report.GroupSyncs {
-		gauge(groupSync, seconds(sync.LastSuccess), sync.Source, sync.Target)
-	}
-	for _, drill := range report.Drills {
-		gauge(lastDrill, seconds(drill.LastSuccess), drill.Source, drill.Target)
-	}
-	gauge(spoolUsedBytes, float64(report.Spool.Bytes))
-	gauge(spoolMaxBytes, float64(report.Spool.MaxBytes))
+type sink chan<- prometheus.Metric
+
+func (s sink) put(f family, value float64, labels ...string) {
+	s <- prometheus.MustNewConstMetric(f.desc, f.kind, value, labels...)
 }
 
-// topic is the sum of a topic's lanes to one target.
-type topic struct {
-	lagRecords, lagSeconds         float64
-	records, bytes, lost, repeated int64
-	incidents                      map[string]int64
-	states                         map[status.State]int
+func (c collector) Collect(to chan<- prometheus.Metric) {
+	report, out := c.Status(), sink(to)
+	// Each daemon of a fleet answers for its own lanes, so that sums are right.
+	own := slices.DeleteFunc(report.Lanes, func(l status.Lane) bool { return l.Remote })
+	for _, f := range status.Flows(own, true) {
+		out.flow(f)
+	}
+	if c.partitions {
+		out.partitions(own)
+	}
+	out.spool(report.Spool)
+	out.cleaner(report.Cleaner)
+	out.daemon(report)
+	c.Timings().collect(to)
 }
 
-func sumByTopic(all []status.Lane) map[[3]string]*topic {
-	topics := map[[3]string]*topic{}
+func (s sink) flow(f *status.Flow) {
+	labels, never := []string{f.Source, f.Target, f.Topic}, math.Inf(1)
+	if f.LagRecords == nil {
+		never = math.NaN()
+	}
+	for _, m := range [...]struct {
+		family
+		value float64
+	}{
+		{lagRecords, orNaN(f.LagRecords)}, {lagSeconds, orNaN(f.LagSeconds)}, {ingestLagRecords, orNaN(f.IngestLagRecords)},
+		{ingestLagSeconds, orNaN(f.IngestLagSeconds)}, {drainLagRecords, orNaN(f.DrainLagRecords)}, {drainLagSeconds, orNaN(f.DrainLagSeconds)},
+		{deliveredRecords, float64(f.DeliveredRecords)}, {deliveredBytes, float64(f.DeliveredBytes)}, {recordRate, f.RecordsPerSecond},
+		{byteRate, f.BytesPerSecond}, {lostRecords, float64(f.LostRecords)}, {repeatedRecords, float64(f.RepeatedRecords)},
+		{lastLoss, max(0, seconds(&f.LastLoss))}, {catchUp, or(f.CatchUpSeconds, never)}, {retention, or(f.RetentionSeconds, never)},
+	} {
+		s.put(m.family, m.value, labels...)
+	}
+	for kind, n := range f.Incidents {
+		s.put(incidents, float64(n), append(labels, kind)...)
+	}
+	for _, state := range status.States() {
+		s.put(lanes, float64(f.States[state]), append(labels, string(state))...)
+	}
+}
+
+func (s sink) partitions(all []status.Lane) {
+	sums := map[[4]string]*status.Figures{} // a partition may be mirrored under several names
 	for _, l := range all {
-		key := [3]string{l.Source, l.Target, l.Topic}
-		t := topics[key]
-		if t == nil {
-			t = &topic{incidents: map[string]int64{}, states: map[status.State]int{}}
-			topics[key] = t
+		key := [4]string{l.Source, l.Target, l.Topic, strconv.Itoa(int(l.Partition))}
+		if sums[key] == nil {
+			sums[key] = new(status.NoFigures())
 		}
-		t.lagRecords += orNaN(l.LagRecords)
-		t.lagSeconds = oldest(t.lagSeconds, orNaN(l.LagSeconds))
-		t.records, t.bytes = t.records+l.DeliveredRecords, t.bytes+l.DeliveredBytes
-		t.lost, t.repeated = t.lost+l.LostRecords, t.repeated+l.RepeatedRecords
-		t.states[l.State]++
-		for kind, n := range l.Incidents {
-			t.incidents[kind] += n
-		}
+		sums[key].Add(l.Figures)
 	}
-	return topics
+	for key, f := range sums {
+		s.put(partitionLagRecords, orNaN(f.LagRecords), key[:]...)
+		s.put(partitionLagSeconds, orNaN(f.LagSeconds), key[:]...)
+		s.put(partitionDelivered, float64(f.DeliveredRecords), key[:]...)
+	}
 }
 
-// oldest lets a record that is known to wait outweigh an unknown lane, so that an
-// alert keeps firing, and an unknown lane outweigh one that is up to date.
-func oldest(a, b float64) float64 {
-	if a > 0 && math.IsNaN(b) {
-		return a
-	} else if b > 0 && math.IsNaN(a) {
-		return b
+func (s sink) spool(spool status.Spool) {
+	classes := map[string]int64{"": 0}
+	for _, t := range spool.Topics {
+		s.put(spoolBytes, float64(t.Bytes), t.Source, t.Topic)
+		s.put(ingestedBytes, float64(t.IngestedBytes), t.Source, t.Topic)
+		s.put(recompressionSaved, float64(t.RecompressionSaved), t.Source, t.Topic)
+		s.put(droppedTombstones, float64(t.DroppedTombstones), t.Source, t.Topic)
+		classes[t.Class] += t.Bytes
 	}
-	return max(a, b)
+	for class, bytes := range classes {
+		s.put(classBytes, float64(bytes), class)
+	}
+	s.put(spoolUsedBytes, float64(spool.Bytes))
+	s.put(spoolMaxBytes, float64(spool.MaxBytes))
+	s.put(spoolHeadroom, or(spool.HeadroomSeconds, math.Inf(1)))
 }
 
-func orNaN[T int64 | float64](known *T) float64 {
+func (s sink) cleaner(all []status.Cleaning) {
+	states := map[status.CleanerState]float64{status.CleanerIdle: 0, status.CleanerInProgress: 0, status.CleanerAborted: 0, status.CleanerPaused: 0}
+	failing := map[[2]string]float64{}
+	for _, c := range all {
+		states[c.State]++
+		failing[[2]string{c.Source, c.Topic}] += one(c.Error != "")
+	}
+	for _, c := range status.CleanerByTopic(all) {
+		s.put(compactionSaved, float64(c.SavedBytes), c.Source, c.Topic)
+		s.put(dirtyRatio, c.DirtyRatio, c.Source, c.Topic)
+		s.put(uncleanable, failing[[2]string{c.Source, c.Topic}], c.Source, c.Topic)
+	}
+	for state, n := range states {
+		s.put(cleanerStates, n, string(state))
+	}
+}
+
+func (s sink) daemon(r status.Report) {
+	for _, sync := range r.GroupSyncs {
+		s.put(groupSync, seconds(sync.LastSuccess), sync.Source, sync.Target)
+		s.put(groupSyncAge, r.Time.Sub(*cmp.Or(sync.LastSuccess, &r.Daemon.Started)).Seconds(), sync.Source, sync.Target)
+	}
+	drifted := map[string]float64{}
+	for _, drill := range r.Drills {
+		s.put(lastDrill, seconds(drill.LastSuccess), drill.Source, drill.Target)
+		drifted[drill.Target] = 0
+	}
+	for _, d := range r.Drift {
+		drifted[d.Target]++
+	}
+	for target, n := range drifted {
+		s.put(drift, n, target)
+	}
+	for _, c := range r.Clusters {
+		s.put(clusterUp, one(c.Up), c.Name)
+		for _, certificate := range c.Certificates {
+			s.put(certificates, seconds(&certificate.Expires), c.Name, certificate.Role)
+		}
+	}
+	s.put(buildInfo, 1, r.Daemon.Version)
+	s.put(configInfo, 1, r.Daemon.ConfigHash)
+	s.put(reloadOK, one(r.Daemon.ReloadError == ""))
+}
+
+func one(yes bool) float64 {
+	if yes {
+		return 1
+	}
+	return 0
+}
+
+func or[T int64 | float64](known *T, otherwise float64) float64 {
 	if known == nil {
-		return math.NaN()
+		return otherwise
 	}
 	return float64(*known)
 }
+
+func orNaN[T int64 | float64](known *T) float64 { return or(known, math.NaN()) }
 
 func seconds(t *time.Time) float64 {
 	if t == nil {

@@ -28,6 +28,7 @@ type Cluster struct {
 	ID           string        `json:"id"`
 	Up           bool          `json:"up"`
 	Error        string        `json:"error,omitempty"`
+	LastContact  *time.Time    `json:"last_contact,omitempty"`
 	Brokers      []Broker      `json:"brokers"`
 	Certificates []Certificate `json:"certificates,omitempty"`
 }

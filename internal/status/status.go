@@ -51,14 +51,13 @@ type Lane struct {
 	Condition
 
 	// NextOffset is the first source offset that the target has not acknowledged.
-	NextOffset *int64   `json:"next_offset"`
-	LagRecords *int64   `json:"lag_records"`
-	LagSeconds *float64 `json:"lag_seconds"`
-
-	DeliveredRecords int64 `json:"delivered_records"` // since the daemon started
-	DeliveredBytes   int64 `json:"delivered_bytes"`
-	LostRecords      int64 `json:"lost_records"` // since the lane was first claimed
-	RepeatedRecords  int64 `json:"repeated_records"`
+	NextOffset *int64 `json:"next_offset"`
+	Figures
+	// Losses has the lane's latest, also from before the start.
+	Losses []Loss `json:"losses,omitempty"`
+	// Daemon is the lane's owner in a fleet, and Remote says that this is another one.
+	Daemon string `json:"daemon,omitempty"`
+	Remote bool   `json:"remote,omitempty"`
 	// Incidents counts, by kind, those recorded since the daemon started.
 	Incidents map[string]int64 `json:"incidents,omitempty"`
 
@@ -74,6 +73,7 @@ type Topic struct {
 	Bytes  int64  `json:"bytes"`
 	// These count from the daemon's start. Recompressing can save less than nothing.
 	RecompressionSaved int64 `json:"recompression_saved_bytes"`
+	IngestedBytes      int64 `json:"ingested_bytes"`
 	DroppedTombstones  int64 `json:"dropped_tombstones"`
 }
 
@@ -108,6 +108,8 @@ type Spool struct {
 	Bytes    int64   `json:"bytes"`
 	MaxBytes int64   `json:"max_bytes"`
 	Topics   []Topic `json:"topics"`
+	// HeadroomSeconds is the time until it, or its disk, is full. It is nil while it is not growing.
+	HeadroomSeconds *float64 `json:"headroom_seconds"`
 }
 
 // Check is one condition of readiness.
@@ -127,4 +129,7 @@ type Report struct {
 	GroupSyncs []GroupSync `json:"group_syncs"`
 	Drills     []Drill     `json:"drills"`
 	Drift      []Drift     `json:"drift"`
+	Daemon     Daemon      `json:"daemon"`
+	Clusters   []Cluster   `json:"clusters"`
+	History    []History   `json:"history"`
 }

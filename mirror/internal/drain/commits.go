@@ -3,11 +3,13 @@ package drain
 // commit_group: delivered positions, kept on the source as MirrorMaker 1 keeps them.
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"time"
+
+	"github.com/IBM/sarama"
 
 	"mirrord/internal/kafka"
 	"mirrord/internal/pause"
@@ -58,25 +60,39 @@ func (k *Link) commit(ctx context.Context) (failure error) {
 	return failure
 }
 
-// heedRollback moves a lane past what MirrorMaker has copied since we last ran.
-// The source need not be up for that unless the target shows another writer.
+// heedRollback waits until MirrorMaker has stopped, and moves a lane past what that
+// has copied since we last ran. Unless the target shows another writer, a position
+// that cannot be read holds nothing up.
 func (l *lane) heedRollback(ctx context.Context, _ *state.Store) error {
-	if l.heeded || l.mirror.CommitGroup == "" && !l.mirror.Start.MM2 || !l.overtaken && !l.keyed.Load() {
+	w, source := l.writer, l.link.Source
+	if !resumes(l.mirror) || l.heeded {
+		w.Overtaken = nil
 		return nil
 	}
-	places, err := l.link.ledger.predecessor(ctx, l.mirror)
-	if err != nil && (l.overtaken || errors.Is(err, errPredecessorRuns)) {
+	places, err := kafka.Commits(nil), source.Contact().Err
+	if err == nil {
+		places, err = l.link.ledger.predecessor(ctx, l.mirror)
+	}
+	next := places[l.source.TopicPartition]
+	// Only another writer can be ahead of us. A stored position may also be from before
+	// the source's offsets began anew.
+	ahead := (w.Overtaken != nil || w.Keyed) && next > w.Position.Next && w.Position.Lineage == 0 && !w.Position.TopicID.Differs(l.latestTopicID())
+	if ahead {
+		span := source.Kafka().Span(ctx, l.source.TopicPartition)
+		ahead, err = next <= span.End, span.Err
+	}
+	lasting := source.Contact().Err != nil || kafka.Is(err, sarama.ErrGroupAuthorizationFailed, sarama.ErrTopicAuthorizationFailed)
+	if err != nil && (w.Overtaken != nil || !lasting) {
 		return awaitPredecessor(err)
-	}
-	view, p := l.source.View(), &l.writer.Position
-	if view.Seen.IsZero() && l.overtaken {
-		return awaitSource(errNoSource)
-	}
-	if next := places[l.source.TopicPartition]; next > p.Next && next <= view.End && !p.TopicID.Differs(l.latestTopicID()) {
-		l.logger().Info("MirrorMaker has copied more since the last run; going on from its position", "from", p.Next, "to", next)
+	} else if ahead && err == nil {
+		l.logger().Info("going on from MirrorMaker's stored position, which is ahead of ours", "from", w.Position.Next, "to", next)
+		if w.Overtaken != nil {
+			first := cmp.Or(w.Interlude, &state.Interlude{From: w.Position.Next, Target: *w.Overtaken})
+			w.Interlude = &state.Interlude{From: first.From, To: next, Target: first.Target, TargetEnd: w.ForeignEnd}
+		}
 		l.passOver(next, -1)
-		l.writer.Save()
 	}
-	l.heeded = true
+	l.heeded, w.Overtaken = true, nil
+	w.Save()
 	return nil
 }

@@ -42,10 +42,8 @@ type lane struct {
 	stash  *stash
 	flow
 	mending
-	// overtaken says that another writer has been at work since our last run, and
-	// heeded that we have looked where it stopped.
-	overtaken, heeded bool
-	reachedGoal       bool // all that the source held at the start is delivered
+	heeded      bool // we have looked where MirrorMaker stopped
+	reachedGoal bool // all that the source held at the start is delivered
 
 	mu     sync.Mutex
 	view   view
@@ -97,6 +95,7 @@ type view struct {
 	records, bytes int64
 	incidents      map[string]int64
 	age            age
+	trend          trend
 }
 
 // Wake implements ingest.Follower.

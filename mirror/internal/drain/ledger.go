@@ -16,6 +16,7 @@ import (
 	"mirrord/config"
 	"mirrord/internal/kafka"
 	"mirrord/internal/pause"
+	"mirrord/internal/status"
 	"mirrord/mirror/internal/ingest"
 	"mirrord/mirror/internal/state"
 	"mirrord/spool"
@@ -27,9 +28,10 @@ type cursor struct {
 	// Position is nil for a lane that will start at its earliest record.
 	Position *state.Position `json:"position,omitempty"`
 	// Filled says that the lane has had a claim.
-	Filled   bool  `json:"filled,omitempty"`
-	Lost     int64 `json:"lost,omitempty"`
-	Repeated int64 `json:"repeated,omitempty"`
+	Filled   bool          `json:"filled,omitempty"`
+	Lost     int64         `json:"lost,omitempty"`
+	Repeated int64         `json:"repeated,omitempty"`
+	Losses   []status.Loss `json:"losses,omitempty"`
 }
 
 // ledgerNote is a link's file in the spool.
@@ -96,7 +98,8 @@ func (g *ledger) restore(l *lane) {
 	c := g.Lanes[l.key().Name()]
 	if c.Position != nil {
 		c.Position = new(*c.Position)
-	} else if start := l.mirror.Start; !g.late && start != (config.Start{}) || !c.Filled && resumes(l.mirror) {
+	}
+	if start := l.mirror.Start; c.Position == nil && !g.late && start != (config.Start{}) || !c.Filled && resumes(l.mirror) {
 		g.unplaced[l] = awaitSource(errors.New("the place that `start` names has not been looked up yet"))
 		l.newcomer = g.late
 		g.woken.Raise()

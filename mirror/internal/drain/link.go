@@ -61,18 +61,19 @@ type Options struct {
 // Link is every lane from one source to one target.
 type Link struct {
 	Options
-	cluster    *kafka.Cluster
-	keeper     *topics.Keeper
-	board      *notice.Board
-	buffers    *memory.Budget
-	stashes    *semaphore.Weighted
-	paces      map[*config.Mirror]*pause.Pace
-	precedence precedence
-	refresh    time.Duration
-	ledger     *ledger
-	queue      queue
-	committed  map[string]kafka.Commits // by commit_group
-	changed    pause.Signal             // raised when a lane is done or in trouble
+	cluster      *kafka.Cluster
+	keeper       *topics.Keeper
+	board        *notice.Board
+	buffers      *memory.Budget
+	stashes      *semaphore.Weighted
+	paces        map[*config.Mirror]*pause.Pace
+	precedence   precedence
+	refresh      time.Duration
+	ledger       *ledger
+	queue        queue
+	timeDelivery func(delay time.Duration, bytes int) // nil if nobody asks
+	committed    map[string]kafka.Commits             // by commit_group
+	changed      pause.Signal                         // raised when a lane is done or in trouble
 
 	unreachable atomic.Pointer[error] // how the last look at the target went
 
@@ -86,6 +87,7 @@ type Link struct {
 
 	mu        sync.Mutex
 	groups    status.GroupSync
+	history   []status.Point
 	lanes     []*lane
 	writers   map[kafka.TopicPartition]*lane // by target partition
 	senders   map[int32][]*sender
@@ -111,7 +113,7 @@ func NewLink(opt Options, changed pause.Signal) *Link {
 	for _, m := range opt.Mirrors {
 		k.paces[m], k.refresh = &pause.Pace{Rate: m.MaxBandwidth}, min(k.refresh, m.RefreshInterval)
 	}
-	k.ledger = openLedger(k)
+	k.ledger, k.timeDelivery = openLedger(k), opt.Target.Timings.Deliveries(opt.Source.Kafka().Name, opt.Target.Name)
 	opt.Target.ID = k.ledger.ClusterID
 	k.cluster = kafka.NewCluster(opt.Target)
 	k.keeper = topics.NewKeeper(k.cluster, k, opt.Log)

@@ -269,8 +269,13 @@ func (l *lane) take(ctx context.Context, store *state.Store) (err error) {
 		return l.unusable
 	}
 	request := &handover.Request{Lane: l.key(), Filled: l.cursor().Filled, Reseed: l.reseed, Keyed: l.keyed.Load()}
-	before, known := store.Current(request.Lane)
-	if !known || l.reseed {
+	if resumes(l.mirror) && !l.heeded && l.link.Source.Contact().Err == nil {
+		// Before the claim, so that it sees all that MirrorMaker wrote.
+		if _, err := l.link.ledger.predecessor(ctx, l.mirror); errors.Is(err, errPredecessorRuns) {
+			return awaitPredecessor(err)
+		}
+	}
+	if _, known := store.Current(request.Lane); !known || l.reseed {
 		if request.Origin, err = l.origin(); err != nil {
 			return err
 		}
@@ -295,8 +300,14 @@ func (l *lane) take(ctx context.Context, store *state.Store) (err error) {
 		return request.Err
 	}
 	l.writer, l.flow, l.log, l.dropped = request.Writer, flow{}, nil, nil
-	l.overtaken = l.overtaken || known && l.writer.ForeignEnd > before.ForeignEnd
+	l.heeded = l.heeded || l.reseed
 	l.unsure, l.reseed, l.stuck, l.trouble = false, false, 0, nil
+	recorded := withLosses(nil, store.Incidents(request.Lane)...)
+	l.mu.Lock()
+	if len(l.view.Losses) == 0 || len(recorded) > 0 && recorded[len(recorded)-1].Time.After(l.view.Losses[len(l.view.Losses)-1].Time) {
+		l.view.Losses = recorded
+	}
+	l.mu.Unlock()
 	for _, incident := range request.Incidents {
 		l.report(incident)
 	}

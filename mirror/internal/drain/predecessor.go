@@ -3,11 +3,12 @@ package drain
 // Where MirrorMaker stopped, and what its readers still expect of us.
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/IBM/sarama"
 
 	"mirrord/config"
 	"mirrord/internal/kafka"
@@ -44,7 +45,7 @@ func (g *ledger) predecessor(ctx context.Context, m *config.Mirror) (kafka.Commi
 }
 
 func (k *Link) readPredecessor(ctx context.Context, m *config.Mirror) (kafka.Commits, error) {
-	cluster, group := k.Source.Kafka(), cmp.Or(m.Start.Group, m.CommitGroup)
+	cluster, group := k.Source.Kafka(), m.Start.Group
 	if m.Start.MM2 {
 		cluster, group = k.cluster, m.MM2.Group
 	}
@@ -52,8 +53,12 @@ func (k *Link) readPredecessor(ctx context.Context, m *config.Mirror) (kafka.Com
 		return nil, err
 	}
 	// Without the right to describe the group, we take the operator's word.
-	if (m.Start.MM2 || m.CommitGroup == group) && cluster.DescribeGroup(ctx, group).Members > 0 {
-		return nil, fmt.Errorf("%w: its group %q has members on %s", errPredecessorRuns, group, cluster.Name)
+	if resumes(m) {
+		if g := cluster.DescribeGroup(ctx, group); g.Members > 0 {
+			return nil, fmt.Errorf("%w: its group %q has members on %s", errPredecessorRuns, group, cluster.Name)
+		} else if g.Err != nil && !kafka.Is(g.Err, sarama.ErrGroupAuthorizationFailed) {
+			return nil, g.Err
+		}
 	}
 	if m.Start.MM2 {
 		return mm2.Reader{Target: k.cluster, Workshop: k.Workshop, MM2: m.MM2}.Offsets(ctx)

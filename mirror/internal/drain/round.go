@@ -92,6 +92,9 @@ func (r *round) wave() (wave []kafka.Outgoing, err error) {
 		}
 		wave = append(wave, kafka.Outgoing{Route: route, Batch: b.batch})
 	}
+	if failing := slices.DeleteFunc(slices.Clone(wave), func(out kafka.Outgoing) bool { return !r.failing[out.Partition] }); len(failing) > 0 {
+		return failing, nil
+	}
 	return wave, nil
 }
 
@@ -112,12 +115,13 @@ func (b *bucket) build(w *batch.Workspace) (err error) {
 func (r *round) answered(out kafka.Outgoing) error {
 	b := &r.buckets[out.Partition]
 	count, first := b.batch.Count(), b.queue[0]
-	switch {
+	switch r.failing[out.Partition] = out.Err != nil; {
 	case out.Err == nil:
 		for _, d := range b.queue[:count] {
 			d.records++
 		}
 		first.bytes += len(b.batch)
+		first.lane.time(first.offset, b.batch.MaxTimestamp(), len(b.batch))
 		b.queue, r.sequences[out.Partition] = b.queue[count:], r.sequences[out.Partition]+int64(count)
 	case !objects(out.Err):
 		return out.Err

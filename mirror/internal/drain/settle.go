@@ -58,6 +58,7 @@ func (l *lane) settle(f flight, offset int64, err error) {
 		l.lastActive = f.maxTime
 	}
 	l.count(f.count, f.bytes)
+	l.time(f.first, f.maxTime, f.bytes)
 	l.publish(&w.Claim)
 	l.flowing()
 }
@@ -68,6 +69,13 @@ func (l *lane) count(records int64, bytes int) {
 	defer l.mu.Unlock()
 	l.view.records += records
 	l.view.bytes += int64(bytes)
+}
+
+// time measures a batch that has been acknowledged, before its arrival is forgotten.
+func (l *lane) time(offset, timestamp int64, bytes int) {
+	if l.link.timeDelivery != nil {
+		l.link.timeDelivery(time.Since(l.source.Arrival(l.log, offset).Time(timestamp)), bytes)
+	}
 }
 
 // flowing notes that the lane has delivered, or has nothing to deliver.

@@ -24,8 +24,11 @@ type shuffler struct {
 	session   *session
 	producer  *kafka.Producer
 	sequences map[int32]int64
+	topicID   kafka.TopicID
 	trail     state.Trail
-	runs      []run
+	// failing partitions go first and alone, or each try would repeat the others' records.
+	failing map[int32]bool
+	runs    []run
 }
 
 // choosePlacing decides whether the lane places records by key. Left to us, a topic
@@ -48,7 +51,7 @@ func (l *lane) choosePlacing(store *state.Store) {
 func (k *Link) shuffle(ctx context.Context, l *lane) {
 	s := k.shufflers[l.target.Topic]
 	if s == nil {
-		s = &shuffler{line: newLine(), link: k, topic: l.target.Topic}
+		s = &shuffler{line: newLine(), link: k, topic: l.target.Topic, failing: map[int32]bool{}}
 		k.shufflers[s.topic] = s
 		k.workers.Go(func() { s.run(ctx) })
 	}
@@ -113,8 +116,8 @@ func (s *shuffler) turn(ctx context.Context) {
 
 // prepare gets a producer, and makes sure that a mark comes before the first record.
 func (s *shuffler) prepare(ctx context.Context) error {
-	if current := s.link.session.Load(); s.session != current {
-		s.session, s.producer, s.trail = current, nil, current.store.Trail(s.held()[0].key())
+	if current, l := s.link.session.Load(), s.held()[0]; s.session != current || s.topicID != l.route.TopicID {
+		s.session, s.topicID, s.producer, s.trail = current, l.route.TopicID, nil, current.store.Trail(l.key(), l.route.TopicID)
 	}
 	if s.producer != nil {
 		return nil
@@ -147,7 +150,7 @@ func (s *shuffler) mark(ctx context.Context) error {
 	if s.session == nil {
 		return nil
 	}
-	m, key := state.Mark{Time: time.Now().UTC(), Source: map[int32]int64{}}, state.Lane{}
+	m, key := state.Mark{Time: time.Now().UTC(), TargetID: s.topicID, Source: map[int32]int64{}}, state.Lane{}
 	for _, l := range s.link.allLanes() {
 		if l.target.Topic != s.topic || l.fault != nil {
 			continue

@@ -114,7 +114,7 @@ func (g *ledger) resume(ctx context.Context, m *config.Mirror, lanes []*lane, of
 			offsets[tp] = kafka.Offset{Offset: min(next, offsets[tp].Offset)}
 		case known && next <= ends[tp].Offset:
 			offsets[tp] = kafka.Offset{Offset: next}
-		case m.Start.Otherwise == "" || l.newcomer:
+		case m.Start.Otherwise == "" || l.newcomer || l.cursor().Position != nil:
 			delete(offsets, tp)
 		case m.Start.Otherwise == "none":
 			offsets[tp] = kafka.Offset{Err: &obstacle{state: status.Blocked, cause: fmt.Errorf("%s has no stored position, and auto.offset.reset is none", tp),

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -18,17 +19,19 @@ import (
 	"mirrord/spool/batch"
 )
 
-// age remembers how old the first undelivered record at one position is.
+// age remembers the timestamp of the first undelivered record at one position.
 type age struct {
-	log   string
-	next  int64
-	since time.Time // when the lane was first seen to be behind there
-	stamp int64     // the record's time, or 0 if it has not been read
+	log         *spool.Log
+	next, stamp int64
 }
 
+// maxLosses bounds the losses that a lane shows.
+const maxLosses = 10
+
 // Status reports on every lane.
-func (k *Link) Status() []status.Lane {
-	lanes := k.allLanes()
+func (k *Link) Status() []status.Lane { return k.statusOf(k.allLanes()) }
+
+func (k *Link) statusOf(lanes []*lane) []status.Lane {
 	report := make([]status.Lane, len(lanes))
 	for i, l := range lanes {
 		report[i] = l.status()
@@ -36,46 +39,71 @@ func (k *Link) Status() []status.Lane {
 	return report
 }
 
+// Cluster reports on the target.
+func (k *Link) Cluster() status.Cluster { return k.cluster.Status() }
+
 func (l *lane) status() status.Lane {
 	l.mu.Lock()
 	v := l.view
 	s := status.Lane{
 		Source: l.mirror.Source, Target: l.link.Target.Name, Topic: l.source.Topic, Partition: l.source.Partition,
-		TargetTopic: l.target.Topic, Condition: v.Condition, DeliveredRecords: v.records, DeliveredBytes: v.bytes,
-		LostRecords: v.Lost, RepeatedRecords: v.Repeated, Incidents: maps.Clone(v.incidents),
+		TargetTopic: l.target.Topic, Condition: v.Condition, Incidents: maps.Clone(v.incidents), Losses: v.Losses,
+		Figures: status.Figures{
+			DeliveredRecords: v.records, DeliveredBytes: v.bytes, LostRecords: v.Lost, RepeatedRecords: v.Repeated,
+			RecordsPerSecond: v.trend.recordRate, BytesPerSecond: v.trend.byteRate,
+		},
 	}
+	need := need(v.Position)
 	l.mu.Unlock()
 	source, logs := l.source.View(), l.source.Logs()
 	l.addUpstream(&s.Condition, source)
 	if len(logs) == 0 {
 		return s
 	}
-	at, next, placed := place(logs, l.cursor().Position)
+	at, next, placed := place(logs, need)
 	if placed {
 		s.NextOffset = &next
 	}
-	spooled, total := backlog(logs[at:], next, source.End)
-	gone := errors.Is(source.Trouble, ingest.ErrTopicGone)
-	if fresh := time.Since(source.Seen) < 2*l.link.Source.Refresh+5*time.Second; fresh && !gone && l.link.Source.Contact().Err == nil {
-		s.LagRecords = &total
-	}
-	switch {
-	case spooled > 0 || s.LagRecords != nil && total > 0:
-		s.LagSeconds = new(l.waited(logs[at], next).Seconds())
-	case s.LagRecords != nil:
-		s.LagSeconds = new(0.0)
-	}
-	reached := !source.Seen.IsZero() && next >= source.FirstEnd || gone && spooled == 0
+	spooled := l.addLag(&s.Figures, source, logs[at:], next)
+	s.CatchUpSeconds = v.trend.catchUp(&s)
+	reached := !source.Seen.IsZero() && next >= source.FirstEnd || errors.Is(source.Trouble, ingest.ErrTopicGone) && spooled == 0
 	s.Done = v.verified && at == len(logs)-1 && reached && (v.State == status.Running || v.State == status.Fenced)
 	return s
 }
 
+// addLag fills in the lag from next on, and gives the part that is spooled.
+func (l *lane) addLag(f *status.Figures, source ingest.View, logs []*spool.Log, next int64) int64 {
+	var known struct { // one allocation
+		spooled, unfetched, total  int64
+		drain, ingest, lag, margin float64
+	}
+	k, latest := &known, logs[len(logs)-1]
+	k.spooled, k.total = backlog(logs, next, source.End)
+	if f.DrainLagRecords, f.DrainLagSeconds = &k.spooled, &k.drain; k.spooled > 0 {
+		k.drain = l.waited(logs[0], next).Seconds()
+		f.LagSeconds = &k.drain
+	}
+	refused := kafka.Is(source.Trouble, sarama.ErrTopicAuthorizationFailed)
+	if k.unfetched = k.total - k.spooled; time.Since(source.Seen) > 2*l.link.Source.Refresh+5*time.Second ||
+		errors.Is(source.Trouble, ingest.ErrTopicGone) || refused && k.unfetched == 0 || l.link.Source.Contact().Err != nil {
+		return k.spooled
+	}
+	var waited time.Duration
+	if k.unfetched > 0 {
+		waited = time.Since(l.source.Arrival(latest, source.End-k.unfetched).Time(0))
+	}
+	k.ingest, k.lag = waited.Seconds(), max(k.drain, waited.Seconds())
+	f.LagRecords, f.LagSeconds, f.IngestLagRecords, f.IngestLagSeconds = &k.total, &k.lag, &k.unfetched, &k.ingest
+	if left, bounded := l.source.Headroom(source.End-k.unfetched, waited); bounded {
+		k.margin, f.RetentionSeconds = left.Seconds(), &k.margin
+	}
+	return k.spooled
+}
+
 // place finds a position among the generations. A lane without one is at the start.
-func place(logs []*spool.Log, p *state.Position) (at int, next int64, placed bool) {
-	if p != nil {
-		if at, need := ingest.Locate(logs, ingest.Need{Log: p.Log, TopicID: p.TopicID}); need.Next >= 0 {
-			return at, p.Next, true
-		}
+func place(logs []*spool.Log, p ingest.Need) (at int, next int64, placed bool) {
+	if at, need := ingest.Locate(logs, ingest.Need{Log: p.Log, TopicID: p.TopicID}); p.Next >= 0 && need.Next >= 0 {
+		return at, p.Next, true
 	}
 	next, _ = logs[0].Range()
 	return 0, next, false
@@ -94,25 +122,24 @@ func backlog(logs []*spool.Log, next, sourceEnd int64) (spooled, total int64) {
 	return spooled, total
 }
 
-// waited is the age of the first undelivered record: by its timestamp, which
-// outlives restarts, but no less than we have seen it wait.
+// waited is how long ago the record at next reached the source. Its timestamp is read
+// only where that could make a difference.
 func (l *lane) waited(log *spool.Log, next int64) time.Duration {
-	a := l.snapshot().age
-	if id := log.Identity().ID; a.log != id || a.next != next {
-		a = age{log: id, next: next, since: time.Now()}
+	span, a := l.source.Arrival(log, next), l.snapshot().age
+	if span.At-span.From < max(1000, (time.Now().UnixMilli()-span.At)/20) {
+		return time.Since(span.Time(0))
 	}
-	if a.stamp == 0 {
+	if a.log != log || a.next != next {
 		if header, _ := log.NewReader().Peek(next); header != nil {
-			a.stamp = header.MaxTimestamp()
+			a = age{log, next, header.MaxTimestamp()}
+		} else {
+			a = age{}
 		}
+		l.mu.Lock()
+		l.view.age = a
+		l.mu.Unlock()
 	}
-	l.mu.Lock()
-	l.view.age = a
-	l.mu.Unlock()
-	if a.stamp <= 0 {
-		return time.Since(a.since)
-	}
-	return max(time.Since(a.since), time.Since(time.UnixMilli(a.stamp)))
+	return time.Since(span.Time(a.stamp))
 }
 
 // addUpstream shows trouble before the spool, on a lane that has none of its own.
@@ -135,7 +162,7 @@ func (l *lane) addUpstream(c *status.Condition, source ingest.View) {
 		*c = status.Condition{State: status.Waiting, Since: source.StableSince, Remedy: "commit or abort it; `kafka-transactions find-hanging` names its producer",
 			Cause: fmt.Sprintf("an open transaction on the source holds back the offsets from %d on", source.Stable)}
 	case err != nil && *err != nil:
-		c.Cause = "idle, but the target's last check failed: " + (*err).Error()
+		c.Cause, c.Remedy = "idle, but the target's last check failed: "+(*err).Error(), "check the target"
 	}
 }
 
@@ -146,6 +173,7 @@ func (l *lane) report(incident state.Incident) {
 		l.view.incidents = map[string]int64{}
 	}
 	l.view.incidents[string(incident.Kind)]++
+	l.view.Losses = withLosses(l.view.Losses, incident)
 	l.mu.Unlock()
 	level := slog.LevelError
 	if !incident.Kind.Harmful() {
@@ -153,4 +181,15 @@ func (l *lane) report(incident state.Incident) {
 	}
 	l.logger().Log(context.Background(), level, incident.Kind.Describe(), "incident", incident.Kind,
 		"from", incident.From, "before", incident.To, "lost", incident.Lost, "repeated", incident.Repeated)
+}
+
+// withLosses gives a new list, since others may be reading the old one.
+func withLosses(losses []status.Loss, incidents ...state.Incident) []status.Loss {
+	for _, i := range incidents {
+		loss := status.Loss{Kind: string(i.Kind), Time: i.Time, From: i.From, To: i.To, Lost: i.Lost, Repeated: i.Repeated}
+		if (i.Kind.Harmful() || i.Lost > 0) && !slices.ContainsFunc(losses, func(l status.Loss) bool { return l.Time.Equal(i.Time) && l.Kind == loss.Kind }) {
+			losses = append(slices.Clone(losses[max(0, len(losses)+1-maxLosses):]), loss)
+		}
+	}
+	return losses
 }

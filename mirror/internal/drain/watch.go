@@ -35,8 +35,12 @@ func (k *Link) watch(ctx context.Context) {
 			}
 		}
 	})
+	_, _ = k.cluster.Refresh(ctx) // so that its status is known, even with no lane
 	for round := 1; pause.For(ctx, k.tick()); round++ {
 		s, err := k.connect(ctx)
+		if errors.Is(err, errNoSource) {
+			_, _ = k.cluster.Refresh(ctx) // so that its status is known
+		}
 		if err == nil {
 			err = k.inspect(ctx, s)
 		}
@@ -111,11 +115,16 @@ func (k *Link) trim(ctx context.Context, store *state.Store) {
 
 // sumUp logs, in one line each, the states that many lanes tend to share.
 func (k *Link) sumUp(ctx context.Context) {
-	lanes := k.Status()
+	all := k.allLanes()
+	lanes := k.statusOf(all)
+	k.record(all, lanes)
 	for _, shared := range []status.State{status.Retrying, status.Waiting, status.Fenced} {
-		affected := slices.DeleteFunc(slices.Clone(lanes), func(l status.Lane) bool {
-			return l.State != shared || time.Since(l.Since) < noteworthy
-		})
+		var affected []*status.Lane
+		for i := range lanes {
+			if lanes[i].State == shared && time.Since(lanes[i].Since) >= noteworthy {
+				affected = append(affected, &lanes[i])
+			}
+		}
 		if len(affected) == 0 {
 			k.board.Clear(string(shared), "no lane is "+string(shared)+" any more")
 		} else if first := affected[0]; ctx.Err() == nil {

@@ -119,6 +119,9 @@ func (m Mover) place(lane state.Lane, offset int64, saved state.Group) status.Co
 func (m Mover) amongWriters(lane state.Lane, offset int64, unmapped error, origins map[string]int64) (int64, error) {
 	s := m.Lanes[lane]
 	foreignEnd := s.History.Current().ForeignEnd
+	if i := s.History.Current().Interlude; i != nil && foreignEnd <= i.TargetEnd {
+		foreignEnd = 0 // those were the source's records too
+	}
 	own, returns := origins[m.Target.ID()]
 	switch {
 	case !returns && foreignEnd > s.Map[0].Base:

@@ -17,7 +17,7 @@ func (t *Taker) succeed(ctx context.Context, h *state.History, r *Request) error
 		w.Standing = prior.Standing
 	}
 	if r.Reseed {
-		w.Hold, w.Foreign, w.ForeignEnd = "", false, 0
+		w.Hold, w.Foreign, w.ForeignEnd, w.Overtaken, w.Interlude = "", false, 0, nil, nil
 		incidents = []state.Incident{{Kind: state.Reseeded, From: w.From, To: w.From, Repeated: r.Span.End - r.Span.Start}}
 	} else if prior != nil && (prior.Keyed || r.Keyed) {
 		w.Position = *cmp.Or(prior.Then, &prior.Position)
@@ -28,7 +28,9 @@ func (t *Taker) succeed(ctx context.Context, h *state.History, r *Request) error
 			return err
 		}
 		incidents = found.Incidents(prior.Claim, prior.NextAfter(found.Settled))
-		late = follow(w, prior, found)
+		if late = follow(w, prior, found); found.Foreign > 0 && found.Cut == nil {
+			w.Overtaken = cmp.Or(w.Overtaken, new(prior.Checked))
+		}
 	}
 	if prior == nil && !r.Reseed && r.Span.End > r.Span.Start && h.Unstarted(w.ID) == 0 {
 		w.Foreign, w.ForeignEnd = true, r.Span.End

@@ -62,7 +62,7 @@ func survey(ctx context.Context, cluster *kafka.Cluster, store *state.Store, lan
 		if all[lane] = s; s.History.Current() != nil && s.History.Current().Keyed {
 			if keyed[lane.TargetTopic] == nil {
 				starts := cluster.Offsets(ctx, cluster.Metadata().Partitions(lane.TargetTopic), kafka.Earliest)
-				keyed[lane.TargetTopic] = &Surveyed{Trail: store.Trail(lane), Starts: starts}
+				keyed[lane.TargetTopic] = &Surveyed{Trail: store.Trail(lane, s.History.Current().TargetID), Starts: starts}
 			}
 			s.Err, s.Trail, s.Starts = ErrKeyed, keyed[lane.TargetTopic].Trail, keyed[lane.TargetTopic].Starts
 			continue
@@ -115,6 +115,9 @@ func (s *Surveyed) Translate(offset int64) (state.Translation, error) {
 		return state.Translation{}, s.Err
 	}
 	t, mapped := s.Map.Translate(offset)
+	if i := s.History.Current().Interlude; i != nil && i.From <= offset && offset < i.To {
+		return state.Translation{Offset: max(i.Target, s.Span.Start)}, nil
+	}
 	switch {
 	case s.Unsure != nil && (len(s.Map) == 0 || mapped && t.Offset == s.Map.End()):
 		return t, s.Unsure

@@ -3,11 +3,14 @@ package ingest
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/IBM/sarama"
 
 	"mirrord/filter"
 	"mirrord/internal/kafka"
@@ -120,9 +123,25 @@ func (s *Source) examine(ctx context.Context, meta *kafka.Metadata, topics []str
 			s.add(p)
 		}
 	}
+	s.missUnlisted(ctx, meta)
+}
+
+// missUnlisted tells the partitions that were deleted from those that were hidden from us.
+func (s *Source) missUnlisted(ctx context.Context, meta *kafka.Metadata) {
+	unlisted := map[string][]*Partition{}
 	for _, p := range s.Partitions() {
 		if topic := meta.Topics[p.Topic]; topic == nil || int(p.Partition) >= len(topic.Leaders) {
-			p.setTrouble(ErrTopicGone, 0)
+			unlisted[p.Topic] = append(unlisted[p.Topic], p)
+		}
+	}
+	rights, _ := s.cluster.TopicRights(ctx, slices.Collect(maps.Keys(unlisted))) // without an answer it could be either
+	for topic, partitions := range unlisted {
+		trouble := ErrTopicGone
+		if kafka.Is(rights[topic].Err, sarama.ErrTopicAuthorizationFailed) {
+			trouble = fmt.Errorf("%w; grant Read on the source topic", rights[topic].Err)
+		}
+		for _, p := range partitions {
+			p.setTrouble(trouble, 0)
 		}
 	}
 }

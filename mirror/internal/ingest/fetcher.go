@@ -203,6 +203,10 @@ func (f *fetcher) take(ctx context.Context, a asked, from int64, got *kafka.Fetc
 		f.busy[a.Partition] = f.round
 	}
 	kept, cause := f.sift(got, from, f.source.Origins.Echoes(ctx, a.Topic))
+	if len(kept.batches) > 0 {
+		a.newest.Store(batch.Batch(kept.batches).MaxTimestamp())
+		f.source.count(a.Topic, func(c *Counts) { c.IngestedBytes += int64(len(kept.batches)) })
+	}
 	refused, err := a.store(from, kept)
 	cause = cmp.Or(refused, cause)
 	if kept.next > from {

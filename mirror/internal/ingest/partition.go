@@ -14,7 +14,7 @@ import (
 )
 
 // ErrTopicGone is a partition's trouble while the source does not list it.
-var ErrTopicGone = errors.New("the source no longer lists the partition: it was deleted, or the right to describe it was taken away")
+var ErrTopicGone = errors.New("the source no longer lists the partition, so it seems to have been deleted")
 
 // Follower is a reader of a partition.
 type Follower interface {
@@ -38,8 +38,8 @@ type Need struct {
 type View struct {
 	Start, Stable, End int64
 	Seen               time.Time // zero if never
-	// FirstEnd is the End first seen in this run and generation.
-	FirstEnd int64
+	// FirstStart and FirstEnd are as first seen in this run and generation.
+	FirstStart, FirstEnd int64
 	// StableSince is when Stable last moved or had caught up with End.
 	StableSince time.Time
 	// Trouble is why nothing is being ingested, and Since when that began.
@@ -54,6 +54,8 @@ type Partition struct {
 	followers []Follower // fixed once attached
 	policy    atomic.Pointer[policy.Policy]
 	thrift    thrift
+	recovered bool         // an earlier run knew it
+	newest    atomic.Int64 // the time of the last batch fetched
 
 	// Only Source.tidy uses these.
 	established map[*spool.Log]bool  // recovered, or delivered from
@@ -61,11 +63,12 @@ type Partition struct {
 	ages        map[version]scanned
 	aged        time.Time
 
-	mu      sync.Mutex
-	logs    []*spool.Log // oldest first
-	view    View
-	retryAt time.Time
-	doubt   *doubt
+	mu       sync.Mutex
+	logs     []*spool.Log // oldest first
+	view     View
+	retryAt  time.Time
+	doubt    *doubt
+	arrivals []arrival
 }
 
 // doubt is a fetch's sign that the source no longer continues our log. Discovery
@@ -133,8 +136,8 @@ func (p *Partition) observe(start, stable, end int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	v, now := &p.view, time.Now()
-	if v.Seen.IsZero() {
-		v.FirstEnd = end
+	if p.noteArrival(end, now); v.Seen.IsZero() {
+		v.FirstStart, v.FirstEnd = start, end
 	}
 	if stable != v.Stable || v.Stable == v.End {
 		v.StableSince = now

@@ -77,6 +77,7 @@ func (p *Partition) release() error {
 		err = errors.Join(err, l.Remove())
 	}
 	log := logs[oldest]
+	p.forgetArrivals(log, least.Next)
 	// A new log that begins behind its followers has nothing worth keeping.
 	if start, end := log.Range(); p.Policy().Retains() && (least.Next <= end || p.established[log]) {
 		p.established[log] = p.established[log] || least.Sure && least.Next > start

@@ -50,7 +50,7 @@ type Topic struct {
 }
 
 // Counts is what has happened to a topic in the spool since the start.
-type Counts struct{ RecompressionSaved, DroppedTombstones int64 }
+type Counts struct{ IngestedBytes, RecompressionSaved, DroppedTombstones int64 }
 
 // note is the source's file in the spool.
 type note struct {
@@ -66,6 +66,8 @@ type Source struct {
 	cluster *kafka.Cluster
 	board   *notice.Board
 	attach  func(*Partition)
+	opened  time.Time
+	earlier arrivals // as the last run left them
 
 	changed pause.Signal // the metadata is out of date
 	freed   pause.Signal // something may be released
@@ -105,12 +107,15 @@ func Open(opt Options) *Source {
 	}
 	opt.Cluster.ID = n.ClusterID
 	s := &Source{
-		Options: opt, cluster: kafka.NewCluster(opt.Cluster), board: notice.NewBoard(opt.Log), savedNote: data,
+		Options: opt, cluster: kafka.NewCluster(opt.Cluster), board: notice.NewBoard(opt.Log), savedNote: data, opened: time.Now(),
 		changed: pause.NewSignal(), freed: pause.NewSignal(), selected: map[string]bool{}, fetchers: map[slot]*fetcher{},
 		partitions: map[kafka.TopicPartition]*Partition{}, topics: map[string]Topic{},
 		policies: map[string]*policy.Policy{}, counts: map[string]Counts{},
 	}
 	maps.Copy(s.topics, n.Topics)
+	if data, _ := opt.Spool.Note(opt.Cluster.Name, arrivalsNote); json.Unmarshal(data, &s.earlier) != nil {
+		s.earlier = arrivals{} // the backlog's age then goes by its timestamps
+	}
 	return s
 }
 
@@ -146,6 +151,7 @@ func (s *Source) newPartition(tp kafka.TopicPartition, logs []*spool.Log) *Parti
 	for _, l := range logs {
 		p.established[l] = true
 	}
+	p.recovered, p.arrivals = len(logs) > 0, s.earlier.Partitions[tp.String()]
 	p.setPolicy(s.PolicyOf(tp.Topic))
 	return p
 }
@@ -226,6 +232,7 @@ func (s *Source) Run(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	wg.Go(func() { s.tidy(ctx) })
+	wg.Go(func() { s.keepArrivals(ctx) })
 	var backoff pause.Backoff
 	for {
 		err := s.discover(ctx)

@@ -18,7 +18,7 @@ import (
 
 // SourceSettings lists the source's topic settings that For looks at.
 var SourceSettings = []string{
-	"cleanup.policy", "min.cleanable.dirty.ratio", "min.compaction.lag.ms", "max.compaction.lag.ms", "delete.retention.ms",
+	"cleanup.policy", "min.cleanable.dirty.ratio", "min.compaction.lag.ms", "max.compaction.lag.ms", "delete.retention.ms", "retention.ms",
 }
 
 // Policy is never changed once it is made.
@@ -30,6 +30,8 @@ type Policy struct {
 	Compaction *compaction.Policy
 	// LevelsAbove counts the priorities that are higher than the topic's.
 	LevelsAbove int
+	// SourceRetention is how long the source keeps a record, or 0 for no limit.
+	SourceRetention time.Duration
 }
 
 // For gives a topic's policy. settings holds its SourceSettings.
@@ -47,6 +49,9 @@ func For(cfg *config.Config, source, topic string, settings map[string]string) *
 	}
 	if p.Compact != nil && *p.Compact || p.Compact == nil && strings.Contains(settings["cleanup.policy"], "compact") {
 		p.Compaction = p.compactionOf(settings)
+	}
+	if ms, _ := strconv.ParseInt(settings["retention.ms"], 10, 64); ms > 0 && ms < 1<<42 && strings.Contains(settings["cleanup.policy"], "delete") {
+		p.SourceRetention = time.Duration(ms) * time.Millisecond
 	}
 	higher := map[int]bool{}
 	for _, class := range append(slices.Clip(cfg.Classes), config.Class{}) {

@@ -34,11 +34,10 @@ func Run(ctx context.Context, cfg *config.Config) status.Preflight {
 		clusters[i] = kafka.NewCluster(kafka.Options{Name: name, Cluster: cfg.Clusters[name], FetchMemory: 16 << 20})
 		defer clusters[i].Close()
 		wg.Go(func() {
-			_, err := clusters[i].Refresh(ctx)
-			c.Clusters[i] = status.Cluster{Name: name, ID: clusters[i].ID(), Up: err == nil, Brokers: clusters[i].Probe(ctx), Certificates: clusters[i].Certificates()}
-			if err != nil {
-				c.Clusters[i].Error = err.Error()
-			}
+			_, _ = clusters[i].Refresh(ctx) // its status has the outcome
+			brokers := clusters[i].Probe(ctx)
+			c.Clusters[i] = clusters[i].Status()
+			c.Clusters[i].Brokers = brokers
 		})
 	}
 	wg.Wait()

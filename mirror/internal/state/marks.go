@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"mirrord/internal/kafka"
 )
 
 // maxMarks bounds a topic's marks. Older ones lie further and further apart.
@@ -17,7 +19,8 @@ const Marks Note[Mark] = "mark"
 
 // Mark says that every record from Source on lands at or after Target.
 type Mark struct {
-	Time time.Time `json:"time"`
+	Time     time.Time     `json:"time"`
+	TargetID kafka.TopicID `json:"target_id,omitempty"`
 	// Source leaves out the partitions of which nothing has been sent.
 	Source map[int32]int64 `json:"source"`
 	Target []int64         `json:"target"` // by partition
@@ -28,9 +31,10 @@ type Mark struct {
 // Trail is a topic's marks, from old to new.
 type Trail []Mark
 
-// Trail gives the marks of a lane's target topic.
-func (s *Store) Trail(lane Lane) Trail {
-	return slices.SortedFunc(maps.Values(Marks.All(s, lane.Source, lane.TargetTopic)), func(a, b Mark) int { return a.Time.Compare(b.Time) })
+// Trail gives the marks of a lane's target topic, which has the given id.
+func (s *Store) Trail(lane Lane, id kafka.TopicID) Trail {
+	all := slices.SortedFunc(maps.Values(Marks.All(s, lane.Source, lane.TargetTopic)), func(a, b Mark) int { return a.Time.Compare(b.Time) })
+	return slices.DeleteFunc(all, func(m Mark) bool { return m.TargetID.Differs(id) })
 }
 
 // Extend queues a mark, and the removal of the one that is missed least.

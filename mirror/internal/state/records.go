@@ -88,10 +88,23 @@ type Standing struct {
 	Foreign bool `json:"foreign,omitempty"` // someone else has written to the target partition
 	// ForeignEnd is a target offset from which on no such record has been seen.
 	ForeignEnd int64 `json:"foreign_end,omitempty"`
+	// Overtaken is the target offset after which a takeover found such records, until
+	// the lane has looked whether MirrorMaker wrote them.
+	Overtaken *int64     `json:"overtaken,omitempty"`
+	Interlude *Interlude `json:"interlude,omitempty"`
 	// Boundary is the first target offset after the last promotion.
 	Boundary int64 `json:"boundary,omitempty"`
 	Lost     int64 `json:"lost,omitempty"`
 	Repeated int64 `json:"repeated,omitempty"`
+}
+
+// Interlude is the source offsets [From, To) that MirrorMaker copied after a rollback,
+// to somewhere in the target's [Target, TargetEnd).
+type Interlude struct {
+	From      int64 `json:"from"`
+	To        int64 `json:"to"`
+	Target    int64 `json:"target"`
+	TargetEnd int64 `json:"target_end"`
 }
 
 // Claim is one epoch's hold on a lane. Only its author writes it.

@@ -224,8 +224,22 @@ func (v *view) History(lane Lane) *History {
 		h.Epochs = append(h.Epochs, copied)
 	}
 	slices.SortFunc(h.Epochs, func(a, b *Epoch) int { return a.ID.Compare(b.ID) })
-	h.Incidents = slices.SortedFunc(maps.Values(records.incidents), func(a, b Incident) int { return a.Time.Compare(b.Time) })
+	h.Incidents = records.sortedIncidents()
 	return h
+}
+
+func (r *laneRecords) sortedIncidents() []Incident {
+	if r == nil {
+		return nil
+	}
+	return slices.SortedFunc(maps.Values(r.incidents), func(a, b Incident) int { return a.Time.Compare(b.Time) })
+}
+
+// Incidents gives a lane's, from old to new.
+func (v *view) Incidents(lane Lane) []Incident {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.lanes[lane].sortedIncidents()
 }
 
 // Silence is how long an owner has not been heard from, by our own clock.

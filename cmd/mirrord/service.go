@@ -1,0 +1,217 @@
+package main
+
+// The running process: a daemon that a reload replaces, and the servers that outlive it.
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"sync"
+	"syscall"
+	"time"
+
+	systemd "github.com/coreos/go-systemd/v22/daemon"
+	"golang.org/x/sync/errgroup"
+
+	"mirrord/config"
+	"mirrord/internal/auth"
+	"mirrord/internal/control"
+	"mirrord/internal/httpapi"
+	"mirrord/internal/metrics"
+	"mirrord/internal/status"
+	"mirrord/mirror"
+)
+
+type service struct {
+	log  *slog.Logger
+	load func() (*config.Config, error)
+
+	mu     sync.RWMutex // held to replace the rest
+	cfg    *config.Config
+	daemon *mirror.Daemon
+	about  status.Daemon
+}
+
+func (s *service) current() (*mirror.Daemon, *config.Config) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.daemon, s.cfg
+}
+
+func (s *service) Status() status.Report {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	report := s.daemon.Status()
+	report.Daemon = s.about
+	return report
+}
+
+func (s *service) Checks() []status.Check {
+	d, _ := s.current()
+	return d.Checks()
+}
+
+func (s *service) Timings() *metrics.Timings {
+	d, _ := s.current()
+	return d.Timings()
+}
+
+func (s *service) Config() *config.Config {
+	_, cfg := s.current()
+	return cfg
+}
+
+// open needs s.mu, unless nothing else runs yet.
+func (s *service) open(cfg *config.Config) error {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(cfg.Memory - cfg.Memory/8 + cfg.Cleaner.DedupeBuffer) // the rest is for the binary and stacks
+	}
+	daemon, err := mirror.Open(cfg, s.log)
+	if err == nil {
+		s.daemon, s.cfg, s.about.ConfigHash = daemon, cfg, cfg.Hash()
+	}
+	return err
+}
+
+// tell informs systemd, if it is listening.
+func (s *service) tell(state string) {
+	if _, err := systemd.SdNotify(false, state); err != nil {
+		s.log.Warn("cannot notify systemd", "error", err)
+	}
+}
+
+func (s *service) run(ctx context.Context, cfg *config.Config, once bool) (err error) {
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	defer signal.Stop(hangUps)
+	s.about = status.Daemon{Version: buildInfo().Version, Started: time.Now()}
+	if err := s.open(cfg); err != nil {
+		return err
+	}
+	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
+	var servers errgroup.Group
+	defer func() {
+		stopServing()
+		err = errors.Join(err, servers.Wait(), s.daemon.Close())
+	}()
+	address, err := s.serve(serving, &servers)
+	if err != nil {
+		return err
+	}
+	s.log.Info("started", "version", s.about.Version, "config", s.about.ConfigHash, "spool", cfg.Spool.Dir, "listen", address)
+	defer s.log.Info("stopped")
+	for {
+		s.tell(systemd.SdNotifyReady)
+		next, outcome := s.mirror(ctx, hangUps, once)
+		if err = cmp.Or(err, outcome); next == nil || ctx.Err() != nil {
+			return err
+		} else if failure := s.replace(next); failure != nil {
+			return errors.Join(err, failure)
+		}
+	}
+}
+
+func (s *service) serve(ctx context.Context, servers *errgroup.Group) (address string, err error) {
+	address = "off"
+	if h := s.cfg.HTTP; h.Listen != "" {
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", h.Listen)
+		if err != nil {
+			return "", fmt.Errorf("%w; choose another address with --listen, or --listen off", err)
+		}
+		if address = listener.Addr().String(); auth.ForHTTP(h) != nil {
+			listener = tls.NewListener(listener, auth.ForHTTP(h).Server())
+		}
+		servers.Go(func() error { return httpapi.Serve(ctx, listener, httpapi.Handler(s)) })
+	}
+	if socket, err := control.Listen(s.cfg.Spool.Dir); err != nil {
+		s.log.Warn("commands such as `mirrord status` will not reach this daemon", "error", err)
+	} else {
+		servers.Go(func() error { return httpapi.Serve(ctx, socket, s.commands()) })
+	}
+	return address, nil
+}
+
+func (s *service) commands() http.Handler {
+	mux := http.NewServeMux()
+	control.Lanes.Handle(mux, func(ctx context.Context, c control.LaneCommand) []control.LaneOutcome {
+		d, _ := s.current()
+		return d.Command(ctx, c)
+	})
+	control.Cleaner.Handle(mux, func(ctx context.Context, c control.CleanerCommand) []status.Cleaning {
+		d, _ := s.current()
+		return d.Clean(ctx, c)
+	})
+	control.Status.Handle(mux, func(context.Context, struct{}) status.Report { return s.Status() })
+	return mux
+}
+
+// mirror runs the daemon until it ends, or until a reload gives the next configuration.
+func (s *service) mirror(ctx context.Context, hangUps <-chan os.Signal, once bool) (next *config.Config, err error) {
+	running, stop := context.WithCancel(ctx)
+	var wg sync.WaitGroup
+	wg.Go(func() { metrics.Push(running, s, s.cfg.Metrics, s.log) })
+	wg.Go(func() {
+		defer stop()
+		err = s.daemon.Run(running, once)
+	})
+	for next == nil && running.Err() == nil {
+		select {
+		case <-hangUps:
+			next = s.reload(once)
+		case <-running.Done():
+			s.tell(systemd.SdNotifyStopping)
+		}
+	}
+	stop()
+	wg.Wait()
+	return next, err
+}
+
+// reload gives the new configuration if it can take the running one's place.
+func (s *service) reload(once bool) *config.Config {
+	next, err := s.load()
+	switch old := s.cfg; {
+	case err != nil:
+	case once:
+		err = errors.New("--once takes no reload")
+	case next.Spool.Dir != old.Spool.Dir || next.HTTP.Listen != old.HTTP.Listen || next.HTTP.Cert != old.HTTP.Cert || next.HTTP.Key != old.HTTP.Key:
+		err = errors.New("spool.dir, and http's listen, cert and key, need a restart")
+	default:
+		s.tell(systemd.SdNotifyReloading)
+		return next
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.keepOld(err)
+	return nil
+}
+
+// keepOld needs s.mu.
+func (s *service) keepOld(cause error) {
+	s.about.ReloadError = cause.Error()
+	s.log.Error("the reload failed, and the old configuration keeps running", "config", s.about.ConfigHash, "error", cause)
+}
+
+// replace opens the stopped daemon's successor, or else the old one again.
+func (s *service) replace(next *config.Config) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.daemon.Close(); err != nil {
+		s.log.Warn("could not sync the spool before the reload; what was not synced is fetched again", "error", err)
+	}
+	if err := s.open(next); err != nil {
+		s.keepOld(err)
+		return s.open(s.cfg)
+	}
+	s.about.ReloadError = ""
+	s.log.Info("reloaded", "config", s.about.ConfigHash)
+	return nil
+}

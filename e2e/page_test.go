@@ -1,0 +1,171 @@
+package e2e
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/network"
+	"github.com/chromedp/cdproto/runtime"
+	"github.com/chromedp/chromedp"
+
+	"mirrord/config"
+	"mirrord/internal/httpapi"
+	"mirrord/internal/metrics"
+	"mirrord/internal/status"
+)
+
+var screenshots = flag.String("screenshots", "", "keep pictures of the status page in this folder")
+
+type browser struct {
+	t   *testing.T
+	ctx context.Context
+}
+
+// browse opens a page, and fails the test on any script error or request elsewhere.
+func browse(t *testing.T, url string) browser {
+	t.Helper()
+	path, err := exec.LookPath("chromium")
+	if err != nil {
+		t.Skip("needs Chromium")
+	}
+	allocator, stop := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.NoSandbox,
+		chromedp.WSURLReadTimeout(patience), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
+	ctx, cancel := chromedp.NewContext(allocator)
+	var faults sync.Map
+	t.Cleanup(func() {
+		cancel()
+		stop()
+		for fault := range faults.Range {
+			t.Error(fault)
+		}
+	})
+	chromedp.ListenTarget(ctx, func(event any) {
+		if thrown, ok := event.(*runtime.EventExceptionThrown); ok {
+			faults.Store(thrown.ExceptionDetails.Error(), true)
+		} else if sent, ok := event.(*network.EventRequestWillBeSent); ok && !strings.HasPrefix(sent.Request.URL, url) && !strings.HasPrefix(sent.Request.URL, "data:") {
+			faults.Store("it loads "+sent.Request.URL, true)
+		}
+	})
+	b := browser{t, ctx}
+	b.do(chromedp.EmulateViewport(1280, 900), chromedp.Navigate(url))
+	return b
+}
+
+func (b browser) do(actions ...chromedp.Action) {
+	b.t.Helper()
+	check(b.t, chromedp.Run(b.ctx, actions...))
+}
+
+func (b browser) eval(script string) (result string) {
+	b.t.Helper()
+	b.do(chromedp.Evaluate("String("+script+")", &result))
+	return result
+}
+
+func (b browser) awaitText(selector string, parts ...string) {
+	b.t.Helper()
+	await(b.t, func() error {
+		return wantText(b.eval(fmt.Sprintf("document.querySelector(%q)?.innerText", selector)), parts...)
+	})
+}
+
+func (b browser) click(selector string) {
+	b.eval(fmt.Sprintf("document.querySelector(%q).click()", selector))
+}
+
+// look checks that the page fits a screen, in a colour scheme, and gives its background.
+func (b browser) look(name string, width int64, scheme string) string {
+	b.t.Helper()
+	b.do(chromedp.EmulateViewport(width, 900), emulation.SetEmulatedMedia().WithFeatures([]*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}))
+	await(b.t, func() error {
+		return wantEqual(name+" fits", b.eval(`document.documentElement.scrollWidth <= innerWidth && [...document.querySelectorAll("svg")].every(s => Math.abs(s.getBBox().width - s.clientWidth) < 60)`), "true")
+	})
+	if *screenshots != "" {
+		var picture []byte
+		b.do(chromedp.FullScreenshot(&picture, 100))
+		check(b.t, os.WriteFile(filepath.Join(*screenshots, name+".png"), picture, 0o600))
+	}
+	return b.eval("getComputedStyle(document.body).backgroundColor")
+}
+
+func TestTheStatusPage(t *testing.T) {
+	s := sceneOn(t, embedded(t, 3), embedded(t, 3))
+	s.prefix = ""
+	s.withGroups()
+	orders, payments, prices := s.topic("orders", 6), s.topic("payments", 3), s.topic("prices", 2, "cleanup.policy=compact")
+	s.west.createTopic(payments.name, 3, "max.message.bytes=20000")
+	prices.fill(200)
+	payments.fill(50)
+	s.east.commit("billing", payments.name, 0, 20)
+	defer orders.trickle()()
+	d := s.start()
+	d.awaitDelivery(payments, prices)
+	b := browse(t, "http://"+listenLine.FindStringSubmatch(d.Output())[1]+"/")
+	b.awaitText("body", "All lanes are current", "reachable", "billing", "ready, exact", "dirty")
+
+	payments.send(payments.padded(1, 1, 50_000)...)
+	d.awaitState(payments, 1, status.Blocked)
+	s.command("lane", "skip", "--topic", payments.name, "--partition", "1", "--offset", "50").expect(0)
+	payments.send(append(payments.padded(2, 1, 50_000), payments.records(2, 340)...)...)
+	b.awaitText("#trouble", "payments is blocked", "Remedy: raise max.message.bytes")
+	b.awaitText("#losses", "payments-1", "skipped by operator")
+	b.awaitText("#topics tbody tr", "payments", "blocked", "341")
+	await(t, func() error {
+		return wantEqual("the chart has grown", len(b.eval(`document.querySelector("#lag-chart path")?.getAttribute("d")`)) > 300, true)
+	})
+	if b.look("light", 1280, "light") == b.look("dark", 1280, "dark") {
+		t.Error("it has one background in light and dark")
+	}
+	b.click("#topics td button")
+	b.awaitText("#partitions tbody tr", "blocked", "source offset 50")
+	b.look("phone", 390, "light")
+	d.Kill()
+	b.awaitText("#verdict", "No answer since")
+}
+
+// crowd stands in for a daemon of 10,000 partitions, whose names and errors try to be markup.
+type crowd struct{}
+
+const markup = `<img src=x onerror="throw 1">`
+
+func (crowd) Timings() *metrics.Timings { return nil }
+func (crowd) Checks() []status.Check    { return nil }
+func (crowd) Config() *config.Config    { return &config.Config{} }
+
+func (crowd) Status() status.Report {
+	r := status.Report{Time: time.Now(), Spool: status.Spool{MaxBytes: 1}, Clusters: []status.Cluster{{Name: "east", Up: true}, {Name: "west", Error: markup}},
+		GroupSyncs: []status.GroupSync{{Groups: []status.Group{{Group: markup, LeftAlone: markup}}}}}
+	for i := range 10_000 {
+		l := status.Lane{Source: "east", Target: "west", Topic: fmt.Sprint("topic-", min(i, 5000)), Partition: int32(max(0, i-5000)), Figures: status.NoFigures()}
+		l.State, l.LagRecords = status.Running, new(int64(i%997))
+		r.Lanes = append(r.Lanes, l)
+	}
+	return r
+}
+
+func TestTheStatusPageStaysSmallAndKeepsTextAsText(t *testing.T) {
+	server := httptest.NewServer(httpapi.Handler(crowd{}))
+	t.Cleanup(server.Close)
+	b := browse(t, server.URL+"/")
+	b.awaitText("#groups", markup)
+	b.awaitText("#trouble", markup)
+	b.click("#topics th:nth-child(4) button")
+	b.awaitText("#topics tbody tr", "topic-5000")
+	b.click("#topics td button")
+	b.awaitText("#partitions", "25 of 5,000")
+	check(t, wantEqual("few elements, and no image", b.eval(`document.querySelectorAll("*").length < 2000 && !document.querySelector("img")`), "true"))
+	b.do(chromedp.SendKeys("#search", "-4321 running", chromedp.ByQuery))
+	await(t, func() error {
+		return wantEqual("rows", b.eval(`[...document.querySelectorAll("#topics td button")].map(b => b.textContent)`), "topic-4321")
+	})
+}

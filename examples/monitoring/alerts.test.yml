@@ -1,0 +1,219 @@
+# A firing and a quiet case for each rule: promtool test rules alerts.test.yml
+rule_files: [alerts.yml]
+evaluation_interval: 15s
+tests:
+  - name: MirrordDown fires
+    interval: 15s
+    input_series:
+      - {series: 'up{job="mirrord",instance="m"}', values: '0x40'}
+    promql_expr_test:
+      - {expr: 'max(ALERTS{alertname="MirrordDown",alertstate="firing"})', eval_time: 10m, exp_samples: [{value: 1}]}
+  - name: MirrordDown is quiet
+    interval: 15s
+    input_series:
+      - {series: 'up{job="mirrord",instance="m"}', values: '1x40'}
+      - {series: 'mirrord_build_info{job="mirrord",instance="m"}', values: '1x40'}
+    alert_rule_test:
+      - {alertname: MirrordDown, eval_time: 10m, exp_alerts: []}
+  - name: MirrordCrashLooping fires
+    interval: 15s
+    input_series:
+      - {series: 'process_start_time_seconds{job="mirrord",instance="m"}', values: '0+15x40'}
+    promql_expr_test:
+      - {expr: 'max(ALERTS{alertname="MirrordCrashLooping",alertstate="firing"})', eval_time: 10m, exp_samples: [{value: 1}]}
+  - name: MirrordCrashLooping is quiet
+    interval: 15s
+    input_series:
+      - {series: 'process_start_time_seconds{job="mirrord",instance="m"}', values: '0x35 500x5'}
+    alert_rule_test:
+      - {alertname: MirrordCrashLooping, eval_time: 10m, exp_alerts: []}
+  - name: MirrordLagging fires
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_lag_seconds{job="mirrord",instance="m",source="east",target="west",topic="orders"}', values: '0+15x30 stale 480 stale 510 stale 540 stale 570 stale 600'}
+    promql_expr_test:
+      - {expr: 'max(ALERTS{alertname="MirrordLagging",alertstate="firing"})', eval_time: 10m, exp_samples: [{value: 1}]}
+  - name: MirrordLagging is quiet
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_lag_seconds{job="mirrord",instance="m",source="east",target="west",topic="orders"}', values: '0x40'}
+    alert_rule_test:
+      - {alertname: MirrordLagging, eval_time: 10m, exp_alerts: []}
+  - name: MirrordStalled fires
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_lag_seconds{job="mirrord",instance="m",source="east",target="west",topic="orders"}', values: '0+15x40'}
+      - {series: 'mirrord_delivered_records_total{job="mirrord",instance="m",source="east",target="west",topic="orders"}', values: '7x40'}
+    promql_expr_test:
+      - {expr: 'max(ALERTS{alertname="MirrordStalled",alertstate="firing"})', eval_time: 10m, exp_samples: [{value: 1}]}
+  - name: MirrordStalled is quiet
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_lag_seconds{job="mirrord",instance="m",source="east",target="west",topic="orders"}', values: '0x40'}
+      - {series: 'mirrord_delivered_records_total{job="mirrord",instance="m",source="east",target="west",topic="orders"}', values: '7x40'}
+    alert_rule_test:
+      - {alertname: MirrordStalled, eval_time: 10m, exp_alerts: []}
+  - name: MirrordLagUnknown fires
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_lag_records{job="mirrord",instance="m",source="east",target="west",topic="orders"}', values: 'NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN'}
+    promql_expr_test:
+      - {expr: 'max(ALERTS{alertname="MirrordLagUnknown",alertstate="firing"})', eval_time: 10m, exp_samples: [{value: 1}]}
+  - name: MirrordLagUnknown is quiet
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_lag_records{job="mirrord",instance="m",source="east",target="west",topic="orders"}', values: '0x40'}
+    alert_rule_test:
+      - {alertname: MirrordLagUnknown, eval_time: 10m, exp_alerts: []}
+  - name: MirrordClusterDown fires
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_cluster_up{job="mirrord",instance="m",cluster="west"}', values: '1x20 0x20'}
+    promql_expr_test:
+      - {expr: 'max(ALERTS{alertname="MirrordClusterDown",alertstate="firing"})', eval_time: 10m, exp_samples: [{value: 1}]}
+  - name: MirrordClusterDown is quiet
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_cluster_up{job="mirrord",instance="m",cluster="west"}', values: '1x37 0 0 1'}
+    alert_rule_test:
+      - {alertname: MirrordClusterDown, eval_time: 10m, exp_alerts: []}
+  - name: MirrordLanesBlocked fires
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_lanes{job="mirrord",instance="m",source="east",target="west",topic="orders",state="blocked"}', values: '1x40'}
+    promql_expr_test:
+      - {expr: 'max(ALERTS{alertname="MirrordLanesBlocked",alertstate="firing"})', eval_time: 10m, exp_samples: [{value: 1}]}
+  - name: MirrordLanesBlocked is quiet
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_lanes{job="mirrord",instance="m",source="east",target="west",topic="orders",state="blocked"}', values: '0x40'}
+      - {series: 'mirrord_lanes{job="mirrord",instance="m",source="east",target="west",topic="orders",state="running"}', values: '8x40'}
+    alert_rule_test:
+      - {alertname: MirrordLanesBlocked, eval_time: 10m, exp_alerts: []}
+  - name: MirrordRecordsLost fires
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_last_loss_timestamp_seconds{job="mirrord",instance="m",source="east",target="west",topic="orders"}', values: '0x20 300x20'}
+    promql_expr_test:
+      - {expr: 'max(ALERTS{alertname="MirrordRecordsLost",alertstate="firing"})', eval_time: 10m, exp_samples: [{value: 1}]}
+  - name: MirrordRecordsLost is quiet
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_last_loss_timestamp_seconds{job="mirrord",instance="m",source="east",target="west",topic="orders"}', values: '0x40'}
+    alert_rule_test:
+      - {alertname: MirrordRecordsLost, eval_time: 10m, exp_alerts: []}
+  - name: MirrordSpoolFilling fires
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_spool_headroom_seconds{job="mirrord",instance="m"}', values: '900x40'}
+      - {series: 'mirrord_drain_lag_seconds{job="mirrord",instance="m",source="east",target="west",topic="orders"}', values: '0+15x40'}
+    promql_expr_test:
+      - {expr: 'max(ALERTS{alertname="MirrordSpoolFilling",alertstate="firing"})', eval_time: 10m, exp_samples: [{value: 1}]}
+  - name: MirrordSpoolFilling is quiet
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_spool_used_bytes{job="mirrord",instance="m"}', values: '85x40'}
+      - {series: 'mirrord_spool_max_bytes{job="mirrord",instance="m"}', values: '100x40'}
+      - {series: 'mirrord_drain_lag_seconds{job="mirrord",instance="m",source="east",target="west",topic="orders"}', values: '0x40'}
+    alert_rule_test:
+      - {alertname: MirrordSpoolFilling, eval_time: 10m, exp_alerts: []}
+  - name: MirrordRetentionCatchingUp fires
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_retention_headroom_seconds{job="mirrord",instance="m",source="east",target="west",topic="orders"}', values: '1000-15x40'}
+      - {series: 'mirrord_ingest_lag_seconds{job="mirrord",instance="m",source="east",target="west",topic="orders"}', values: '0+15x40'}
+    promql_expr_test:
+      - {expr: 'max(ALERTS{alertname="MirrordRetentionCatchingUp",alertstate="firing"})', eval_time: 10m, exp_samples: [{value: 1}]}
+  - name: MirrordRetentionCatchingUp is quiet
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_retention_headroom_seconds{job="mirrord",instance="m",source="east",target="west",topic="orders"}', values: '600x40'}
+      - {series: 'mirrord_ingest_lag_seconds{job="mirrord",instance="m",source="east",target="west",topic="orders"}', values: '0x40'}
+    alert_rule_test:
+      - {alertname: MirrordRetentionCatchingUp, eval_time: 10m, exp_alerts: []}
+  - name: MirrordGroupSyncStale fires
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_group_sync_age_seconds{job="mirrord",instance="m"}', values: '0+15x40'}
+    promql_expr_test:
+      - {expr: 'max(ALERTS{alertname="MirrordGroupSyncStale",alertstate="firing"})', eval_time: 10m, exp_samples: [{value: 1}]}
+  - name: MirrordGroupSyncStale is quiet
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_group_sync_age_seconds{job="mirrord",instance="m"}', values: '4x40'}
+    alert_rule_test:
+      - {alertname: MirrordGroupSyncStale, eval_time: 10m, exp_alerts: []}
+  - name: MirrordTopicFillsSpool fires
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_spool_bytes{job="mirrord",instance="m",topic="orders"}', values: '60x40'}
+      - {series: 'mirrord_spool_max_bytes{job="mirrord",instance="m"}', values: '100x40'}
+    promql_expr_test:
+      - {expr: 'max(ALERTS{alertname="MirrordTopicFillsSpool",alertstate="firing"})', eval_time: 10m, exp_samples: [{value: 1}]}
+  - name: MirrordTopicFillsSpool is quiet
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_spool_bytes{job="mirrord",instance="m",topic="orders"}', values: '20x40'}
+      - {series: 'mirrord_spool_max_bytes{job="mirrord",instance="m"}', values: '100x40'}
+    alert_rule_test:
+      - {alertname: MirrordTopicFillsSpool, eval_time: 10m, exp_alerts: []}
+  - name: MirrordCertificateExpiring fires
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_certificate_expiry_timestamp_seconds{job="mirrord",instance="m"}', values: '86400x40'}
+    promql_expr_test:
+      - {expr: 'max(ALERTS{alertname="MirrordCertificateExpiring",alertstate="firing"})', eval_time: 10m, exp_samples: [{value: 1}]}
+  - name: MirrordCertificateExpiring is quiet
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_certificate_expiry_timestamp_seconds{job="mirrord",instance="m"}', values: '8640000x40'}
+    alert_rule_test:
+      - {alertname: MirrordCertificateExpiring, eval_time: 10m, exp_alerts: []}
+  - name: MirrordSettingsDrift fires
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_drifted_settings{job="mirrord",instance="m"}', values: '1x40'}
+    promql_expr_test:
+      - {expr: 'max(ALERTS{alertname="MirrordSettingsDrift",alertstate="firing"})', eval_time: 10m, exp_samples: [{value: 1}]}
+  - name: MirrordSettingsDrift is quiet
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_drifted_settings{job="mirrord",instance="m"}', values: '0x40'}
+    alert_rule_test:
+      - {alertname: MirrordSettingsDrift, eval_time: 10m, exp_alerts: []}
+  - name: MirrordDrillOverdue fires
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_rehearsal_last_success_timestamp_seconds{job="mirrord",instance="m"}', values: '-8000000x40'}
+    promql_expr_test:
+      - {expr: 'max(ALERTS{alertname="MirrordDrillOverdue",alertstate="firing"})', eval_time: 10m, exp_samples: [{value: 1}]}
+  - name: MirrordDrillOverdue is quiet
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_rehearsal_last_success_timestamp_seconds{job="mirrord",instance="m"}', values: '1x40'}
+    alert_rule_test:
+      - {alertname: MirrordDrillOverdue, eval_time: 10m, exp_alerts: []}
+  - name: MirrordReloadFailed fires
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_config_last_reload_successful{job="mirrord",instance="m"}', values: '0x40'}
+    promql_expr_test:
+      - {expr: 'max(ALERTS{alertname="MirrordReloadFailed",alertstate="firing"})', eval_time: 10m, exp_samples: [{value: 1}]}
+  - name: MirrordReloadFailed is quiet
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_config_last_reload_successful{job="mirrord",instance="m"}', values: '1x40'}
+    alert_rule_test:
+      - {alertname: MirrordReloadFailed, eval_time: 10m, exp_alerts: []}
+  - name: MirrordCleanerFailing fires
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_uncleanable_partitions{job="mirrord",instance="m"}', values: '1x40'}
+    promql_expr_test:
+      - {expr: 'max(ALERTS{alertname="MirrordCleanerFailing",alertstate="firing"})', eval_time: 10m, exp_samples: [{value: 1}]}
+  - name: MirrordCleanerFailing is quiet
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_uncleanable_partitions{job="mirrord",instance="m"}', values: '0x40'}
+    alert_rule_test:
+      - {alertname: MirrordCleanerFailing, eval_time: 10m, exp_alerts: []}

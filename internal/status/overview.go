@@ -1,0 +1,144 @@
+package status
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+)
+
+// listed bounds an overview's lists of lanes and losses.
+const listed = 100
+
+var ranks = func() map[State]int {
+	all := map[State]int{}
+	for i, state := range States() {
+		all[state] = i
+	}
+	return all
+}()
+
+// Worse orders lanes: by state, then unknown lag, then the oldest.
+func Worse(a, b Lane) int {
+	age := func(l *Lane) float64 {
+		if l.LagSeconds == nil {
+			return 1e18
+		}
+		return *l.LagSeconds
+	}
+	return cmp.Or(ranks[a.State]-ranks[b.State], cmp.Compare(age(&b), age(&a)), cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
+}
+
+// Flow is the sum of some lanes from one source to one target, with the worst one's condition.
+type Flow struct {
+	Source string `json:"source"`
+	Target string `json:"target"`
+	Topic  string `json:"topic,omitempty"`
+	Condition
+	Figures
+	States    map[State]int    `json:"states"`
+	Incidents map[string]int64 `json:"-"`
+	LastLoss  time.Time        `json:"-"`
+}
+
+// Flows adds up lanes for each link or, with byTopic, for each topic on it.
+func Flows(lanes []Lane, byTopic bool) []*Flow {
+	all := map[[3]string]*Flow{}
+	for i := range lanes {
+		l, key := &lanes[i], [3]string{lanes[i].Source, lanes[i].Target}
+		if byTopic {
+			key[2] = l.Topic
+		}
+		f := all[key]
+		if f == nil {
+			f = &Flow{Source: key[0], Target: key[1], Topic: key[2], Condition: l.Condition, Figures: NoFigures(), States: map[State]int{}, Incidents: map[string]int64{}}
+			all[key] = f
+		}
+		if f.Add(l.Figures); l.State != f.State && ranks[l.State] < ranks[f.State] {
+			f.Condition = l.Condition
+		}
+		f.States[l.State]++
+		for kind, n := range l.Incidents {
+			f.Incidents[kind] += n
+		}
+		for _, loss := range l.Losses {
+			if loss.Time.After(f.LastLoss) {
+				f.LastLoss = loss.Time
+			}
+		}
+	}
+	return slices.SortedFunc(maps.Values(all), func(a, b *Flow) int {
+		return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.Target, b.Target), cmp.Compare(a.Topic, b.Topic))
+	})
+}
+
+// LaneLoss is a loss with its lane.
+type LaneLoss struct {
+	Target    string `json:"target"`
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	Loss
+}
+
+// Readiness says whether a group could fail over now.
+type Readiness struct {
+	Group      string    `json:"group"`
+	Target     string    `json:"target"`
+	Saved      time.Time `json:"saved"`
+	Partitions int       `json:"partitions"`
+	Shortfall  int64     `json:"shortfall"`
+	Inexact    bool      `json:"inexact"`
+	NotReady   string    `json:"not_ready,omitempty"`
+}
+
+// Overview is a report whose size does not grow with the partitions. Its Lanes are
+// the worst, and its Cleaner has a row for each topic.
+type Overview struct {
+	Report
+	Links  []*Flow     `json:"links"`
+	Topics []*Flow     `json:"topics"`
+	Groups []Readiness `json:"groups"`
+	Losses []LaneLoss  `json:"losses"`
+}
+
+// Summarise makes the overview of a report, which it takes over.
+func Summarise(r Report) Overview {
+	o := Overview{Report: r, Links: Flows(r.Lanes, false), Topics: Flows(r.Lanes, true)}
+	for _, l := range r.Lanes {
+		for _, loss := range l.Losses {
+			o.Losses = append(o.Losses, LaneLoss{l.Target, l.Topic, l.Partition, loss})
+		}
+	}
+	slices.SortFunc(o.Losses, func(a, b LaneLoss) int { return b.Time.Compare(a.Time) })
+	o.Lanes = slices.DeleteFunc(o.Lanes, func(l Lane) bool { return l.State == Running && l.LagSeconds != nil && *l.LagSeconds == 0 })
+	slices.SortFunc(o.Lanes, Worse)
+	o.Lanes, o.Losses, o.Cleaner = o.Lanes[:min(len(o.Lanes), listed)], o.Losses[:min(len(o.Losses), listed)], CleanerByTopic(r.Cleaner)
+	for i, sync := range o.GroupSyncs {
+		for _, g := range sync.Groups {
+			ready := Readiness{Group: g.Group, Target: g.Target, Saved: g.Saved, Partitions: len(g.Commits), NotReady: g.Exception()}
+			for _, c := range g.Commits {
+				ready.Shortfall, ready.Inexact = ready.Shortfall+c.Shortfall, ready.Inexact || c.Inexact
+			}
+			o.Groups = append(o.Groups, ready)
+		}
+		o.GroupSyncs[i].Groups = nil
+	}
+	return o
+}
+
+// CleanerByTopic gives each topic its dirtiest partition's row, with the totals of all.
+func CleanerByTopic(all []Cleaning) (topics []Cleaning) {
+	for _, c := range all {
+		n := len(topics) - 1
+		if n < 0 || topics[n].Source != c.Source || topics[n].Topic != c.Topic {
+			topics = append(topics, c)
+			continue
+		}
+		t := &topics[n]
+		t.DirtyRatio, t.Rounds, t.SavedBytes, t.Error = max(t.DirtyRatio, c.DirtyRatio), t.Rounds+c.Rounds, t.SavedBytes+c.SavedBytes, cmp.Or(t.Error, c.Error)
+		if t.State == CleanerIdle {
+			t.State = c.State
+		}
+	}
+	return topics
+}

@@ -1,0 +1,154 @@
+package ingest
+
+// When records reached the source, by our own clock. A producer's may be wrong, so a
+// record's timestamp counts only within the span in which we saw its offset appear.
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"mirrord/internal/pause"
+	"mirrord/spool"
+)
+
+const (
+	arrivalsNote = "arrivals"
+	maxArrivals  = 32 // a partition
+	// sameMoment is in milliseconds, like the times below.
+	sameMoment = 10
+)
+
+// arrival says that the offsets below End, back to the arrival before, were not
+// there at From and were at At.
+type arrival struct {
+	Generation int   `json:"generation"`
+	End        int64 `json:"end"`
+	From       int64 `json:"from"`
+	At         int64 `json:"at"`
+}
+
+// arrivals is the spool's note of what was undelivered when the source was last seen.
+type arrivals struct {
+	Seen       int64                `json:"seen"`
+	Partitions map[string][]arrival `json:"partitions"`
+}
+
+// noteArrival takes in the source's end, before the view does. It needs p.mu.
+func (p *Partition) noteArrival(end int64, now time.Time) {
+	n := len(p.arrivals)
+	if len(p.logs) == 0 || !p.view.Seen.IsZero() && end <= p.view.End {
+		return
+	}
+	a := arrival{p.logs[len(p.logs)-1].Identity().Generation, end, now.UnixMilli(), now.UnixMilli()}
+	if !p.view.Seen.IsZero() {
+		a.From = p.view.Seen.UnixMilli()
+	} else if p.recovered {
+		a.From = p.source.earlier.Seen
+	}
+	switch same := n > 0 && p.arrivals[n-1].Generation == a.Generation; {
+	case same && end <= p.arrivals[n-1].End:
+	case same && a.At-p.arrivals[n-1].From < sameMoment:
+		p.arrivals[n-1].End, p.arrivals[n-1].At = end, a.At
+	default:
+		p.arrivals = thin(append(p.arrivals, a))
+	}
+}
+
+// thin merges the two arrivals whose span is the smallest part of their age.
+func thin(all []arrival) []arrival {
+	if len(all) <= maxArrivals {
+		return all
+	}
+	now, best := all[len(all)-1].At, 0
+	blur := func(i int) float64 {
+		return float64(all[i+1].At-all[i].From)/float64(now-all[i+1].At+1) + 1e9*float64(all[i+1].Generation-all[i].Generation)
+	}
+	for i := range len(all) - 1 {
+		if blur(i) < blur(best) {
+			best = i
+		}
+	}
+	all[best+1].From = all[best].From
+	return slices.Delete(all, best, best+1)
+}
+
+// forgetArrivals drops those that every target has.
+func (p *Partition) forgetArrivals(log *spool.Log, delivered int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	generation := log.Identity().Generation
+	p.arrivals = slices.DeleteFunc(p.arrivals, func(a arrival) bool {
+		return a.Generation < generation || a.Generation == generation && a.End <= delivered
+	})
+}
+
+// Span is the time within which a record reached the source.
+type Span struct{ From, At int64 }
+
+// Time is a record's timestamp, or the nearest time at which it can have arrived.
+func (s Span) Time(timestamp int64) time.Time {
+	if timestamp <= 0 {
+		timestamp = s.At
+	}
+	return time.UnixMilli(min(max(timestamp, s.From), s.At))
+}
+
+// Arrival finds when an offset appeared.
+func (p *Partition) Arrival(log *spool.Log, offset int64) Span {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, a := range p.arrivals {
+		if a.Generation == log.Identity().Generation && a.End > offset {
+			return Span{a.From, a.At}
+		}
+	}
+	return Span{p.source.earlier.Seen, p.source.opened.UnixMilli()} // it came after the note was saved
+}
+
+// keepArrivals saves the note while there is a backlog, so that lag outlives a restart.
+func (s *Source) keepArrivals(ctx context.Context) {
+	var saved []byte
+	var savedAt time.Time
+	for wait, running := 300*time.Millisecond, true; running; wait = min(2*wait, 5*time.Second) {
+		running = pause.For(ctx, wait)
+		note := arrivals{Partitions: map[string][]arrival{}}
+		for _, p := range s.Partitions() {
+			p.mu.Lock()
+			if len(p.arrivals) > 0 {
+				note.Partitions[p.String()] = slices.Clone(p.arrivals)
+			}
+			if seen := p.view.Seen; !seen.IsZero() {
+				note.Seen = max(note.Seen, seen.UnixMilli())
+			}
+			p.mu.Unlock()
+		}
+		content, _ := json.Marshal(note.Partitions) // numbers and names cannot fail
+		if note.Seen == 0 || running && slices.Equal(content, saved) && time.Since(savedAt) < 30*time.Second {
+			continue
+		}
+		if data, _ := json.Marshal(note); s.Spool.SaveNote(s.cluster.Name, arrivalsNote, data) == nil { // the sync reports a failing disk
+			saved, savedAt = content, time.Now()
+		}
+	}
+}
+
+// Headroom is how long the source will keep the first offset that is not fetched. It
+// reports false if nothing is known to remove it.
+func (p *Partition) Headroom(fetched int64, waited time.Duration) (left time.Duration, bounded bool) {
+	v := p.View()
+	if retention := p.Policy().SourceRetention; retention > 0 {
+		if newest := p.newest.Load(); waited > 5*time.Second && newest > 0 {
+			waited = max(waited, time.Since(time.UnixMilli(newest))) // retention does go by timestamps
+		}
+		left, bounded = max(0, retention-waited), true
+	}
+	if removed := v.Start - v.FirstStart; removed > 0 && fetched < v.Stable {
+		pace := time.Duration(min(float64(time.Since(p.source.opened))*float64(max(0, fetched-v.Start))/float64(removed), 1<<62))
+		if !bounded || pace < left {
+			left, bounded = pace, true
+		}
+	}
+	return left, bounded
+}
