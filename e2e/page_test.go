@@ -40,8 +40,14 @@ func browse(t *testing.T, url string) browser {
 	}
 	allocator, stop := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.NoSandbox,
 		chromedp.WSURLReadTimeout(patience), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
-	ctx, cancel := chromedp.NewContext(allocator)
 	var faults sync.Map
+	ctx, cancel := chromedp.NewContext(allocator, chromedp.WithListener(func(event any) {
+		if thrown, ok := event.(*runtime.EventExceptionThrown); ok {
+			faults.Store(thrown.ExceptionDetails.Text, true)
+		} else if sent, ok := event.(*network.EventRequestWillBeSent); ok && !strings.HasPrefix(sent.Request.URL, url) && !strings.HasPrefix(sent.Request.URL, "data:") {
+			faults.Store("it loads "+sent.Request.URL, true)
+		}
+	}))
 	t.Cleanup(func() {
 		cancel()
 		stop()
@@ -49,26 +55,20 @@ func browse(t *testing.T, url string) browser {
 			t.Error(fault)
 		}
 	})
-	chromedp.ListenTarget(ctx, func(event any) {
-		if thrown, ok := event.(*runtime.EventExceptionThrown); ok {
-			faults.Store(thrown.ExceptionDetails.Error(), true)
-		} else if sent, ok := event.(*network.EventRequestWillBeSent); ok && !strings.HasPrefix(sent.Request.URL, url) && !strings.HasPrefix(sent.Request.URL, "data:") {
-			faults.Store("it loads "+sent.Request.URL, true)
-		}
-	})
 	b := browser{t, ctx}
 	b.do(chromedp.EmulateViewport(1280, 900), chromedp.Navigate(url))
 	return b
 }
 
-func (b browser) do(actions ...chromedp.Action) {
+func (b browser) do(actions ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
-	check(b.t, chromedp.Run(b.ctx, actions...))
+	check(b.t, chromedp.Do(b.ctx, actions...))
 }
 
-func (b browser) eval(script string) (result string) {
+func (b browser) eval(script string) string {
 	b.t.Helper()
-	b.do(chromedp.Evaluate("String("+script+")", &result))
+	result, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+script+")"))
+	check(b.t, err)
 	return result
 }
 
@@ -86,13 +86,15 @@ func (b browser) click(selector string) {
 // look checks that the page fits a screen, in a colour scheme, and gives its background.
 func (b browser) look(name string, width int64, scheme string) string {
 	b.t.Helper()
-	b.do(chromedp.EmulateViewport(width, 900), emulation.SetEmulatedMedia().WithFeatures([]*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}))
+	b.do(chromedp.EmulateViewport(width, 900))
+	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
+	check(b.t, err)
 	await(b.t, func() error {
 		return wantEqual(name+" fits", b.eval(`document.documentElement.scrollWidth <= innerWidth && [...document.querySelectorAll("svg")].every(s => Math.abs(s.getBBox().width - s.clientWidth) < 60)`), "true")
 	})
 	if *screenshots != "" {
-		var picture []byte
-		b.do(chromedp.FullScreenshot(&picture, 100))
+		picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
+		check(b.t, err)
 		check(b.t, os.WriteFile(filepath.Join(*screenshots, name+".png"), picture, 0o600))
 	}
 	return b.eval("getComputedStyle(document.body).backgroundColor")
@@ -164,7 +166,7 @@ func TestTheStatusPageStaysSmallAndKeepsTextAsText(t *testing.T) {
 	b.click("#topics td button")
 	b.awaitText("#partitions", "25 of 5,000")
 	check(t, wantEqual("few elements, and no image", b.eval(`document.querySelectorAll("*").length < 2000 && !document.querySelector("img")`), "true"))
-	b.do(chromedp.SendKeys("#search", "-4321 running", chromedp.ByQuery))
+	b.do(chromedp.SendKeys("#search", "-4321 running"))
 	await(t, func() error {
 		return wantEqual("rows", b.eval(`[...document.querySelectorAll("#topics td button")].map(b => b.textContent)`), "topic-4321")
 	})
