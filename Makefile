@@ -6,7 +6,7 @@ export RAPID_SEED ?= 1
 NFPM := bin/nfpm-v2.45.2
 VERSION ?= $(shell git describe --tags --match 'v*' 2>/dev/null || echo v0.0.0)
 
-.PHONY: build test race e2e alerts dist test-dist lint bench fuzz rehearsal
+.PHONY: build test race e2e soak alerts dist test-dist lint bench fuzz rehearsal
 
 build: ## a static binary in bin/
 	CGO_ENABLED=0 go build -trimpath -o bin/mirrord ./cmd/mirrord
@@ -20,6 +20,9 @@ race: ## the same under the race detector, the daemon included
 
 e2e: ## the scenarios on Apache Kafka; needs Java 17 and Maven
 	go test ./e2e -count 1 -timeout 25m -parallel 4 -real
+
+soak: ## a fleet under random faults for 20 minutes; SEED=2 draws others; needs root
+	go test ./e2e -count 1 -timeout 40m -v -real -soak 20m -seed $(or $(SEED),1) -run TestSoak
 
 alerts: ## the shipped rules, on a real Prometheus that scrapes real faults
 	go test ./e2e -count 1 -timeout 15m -real -alerts -run TestEachFaultFiresItsAlert

@@ -18,6 +18,10 @@ type Config struct {
 	Memory   int64 // bytes
 	HTTP     HTTP
 	Metrics  Metrics
+	// Fleet names the daemons that share the mirrors, or is empty. FleetGrace is how
+	// long one may be gone before its lanes move.
+	Fleet      string
+	FleetGrace time.Duration
 	// Heartbeats are written in MirrorMaker 2's format.
 	Heartbeats []Heartbeat
 	// Keys accounts for each key of the Java properties files that were read.

@@ -12,7 +12,7 @@ import (
 // sections lists the keys of each map. "[]" stands for any item of a list, and
 // "*" for any name.
 var sections = map[string][]string{
-	"":           {"clusters", "mirrors", "spool", "cleaner", "classes", "memory", "http", "metrics", "heartbeats"},
+	"":           {"clusters", "mirrors", "spool", "cleaner", "classes", "memory", "http", "metrics", "heartbeats", "fleet", "fleet_grace"},
 	"clusters":   {"*"},
 	"clusters.*": {"brokers", "properties", "client_id", "rack", "tls", "sasl"},
 	"clusters.*.tls": {

@@ -37,6 +37,7 @@ func Flags() []Flag {
 		{"blacklist", "topics to leave out, as a Java `PATTERN` or a list", []string{"mirrors", "*", "blacklist"}},
 		{"groups", "consumer groups whose positions follow, as a Java `PATTERN` or a list", []string{"mirrors", "*", "groups"}},
 		{"compression", "`CODEC` to write: keep, none, gzip, snappy, lz4 or zstd (default keep)", []string{"mirrors", "*", "compression"}},
+		{"fleet", "share the mirrors with the other daemons of this `NAME`", []string{"fleet"}},
 		{"spool-dir", "spool `DIR` (default ./mirrord-spool)", []string{"spool", "dir"}},
 		{"listen", "HTTP `ADDR`, or off (default 127.0.0.1:9464)", []string{"http", "listen"}},
 	}

@@ -33,6 +33,12 @@ func readConfig(root value, sketchy bool) *Config {
 		Cleaner:  readCleaner(root.key("cleaner")),
 		tree:     root.tree,
 	}
+	cfg.Fleet, cfg.FleetGrace = root.key("fleet").textOr(""), root.key("fleet_grace").duration(10*time.Second, 6*time.Second)
+	if cfg.Fleet != "" && (filter.CheckName(cfg.Fleet) != nil || len(cfg.Fleet) > maxClusterBytes) {
+		root.key("fleet").fail("use up to 64 letters, digits, '.', '_' and '-'")
+	} else if cfg.FleetGrace > 30*time.Minute {
+		root.key("fleet_grace").fail("is over 30m, the longest session that a broker allows by default")
+	}
 	cfg.Classes = readClasses(root.key("classes"), cfg.Spool.Dir)
 	for _, name := range root.key("clusters").keys() {
 		if !root.key("clusters").isList() {

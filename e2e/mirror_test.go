@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -35,6 +36,8 @@ type scene struct {
 	east, west *cluster
 	prefix     string
 	dir        string
+	disk       string        // for the spool, if that is not in dir
+	pace       time.Duration // of traffic
 	// The configuration is written from these before each command.
 	clusters map[string]*cluster
 	mirrors  []string // items of mirrors, as YAML flow maps
@@ -78,7 +81,7 @@ func (s *scene) topic(name string, partitions int32, settings ...string) *topic 
 	return s.east.newTopic(s.prefix+name, partitions, settings...)
 }
 
-func (s *scene) spoolDir() string { return filepath.Join(s.dir, "spool") }
+func (s *scene) spoolDir() string { return filepath.Join(cmp.Or(s.disk, s.dir), "spool") }
 
 func (s *scene) deleteSpool() { check(s.t, os.RemoveAll(s.spoolDir())) }
 
@@ -255,7 +258,7 @@ func (s *scene) startWith(args ...string) *running {
 			s.t.Error("the daemon crashed or raced")
 		}
 		if s.t.Failed() {
-			s.t.Logf("daemon's log:\n%s", log[:min(len(log), 12000)])
+			s.t.Logf("daemon's log:\n%s", log[max(0, len(log)-12000):])
 		}
 	})
 	return &running{p, s.t}

@@ -3,10 +3,13 @@ package e2e
 // No loss, no repeat and no reordering, whatever fails.
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -31,7 +34,7 @@ func (s *scene) traffic() (topics []*topic, stop func()) {
 	var group errgroup.Group
 	loop := func(write func(round int32) error) {
 		group.Go(func() error {
-			for round := int32(0); pause.For(ctx, 15*time.Millisecond); round++ {
+			for round := int32(0); pause.For(ctx, cmp.Or(s.pace, 15*time.Millisecond)); round++ {
 				if err := write(round); err != nil {
 					return err
 				}
@@ -254,7 +257,8 @@ func (c *cluster) moveLeaders(topics ...string) {
 func TestBrokerRestartsAndLeaderMoves(t *testing.T) {
 	three := embedded(t, 3)
 	if *realKafka {
-		three = ownCluster(t, broker.Options{Nodes: 3, Settings: []string{"broker.session.timeout.ms=4000", "broker.heartbeat.interval.ms=500"}})
+		three = ownCluster(t, broker.Options{Nodes: 3, Settings: []string{"broker.session.timeout.ms=4000", "broker.heartbeat.interval.ms=500",
+			"replica.selector.class=org.apache.kafka.common.replica.RackAwareReplicaSelector"}})
 	}
 	// The three brokers are one mirror's target and the other's source.
 	into, from := sceneOn(t, newCluster(t, "east"), three), sceneOn(t, three, newCluster(t, "west"))
@@ -283,11 +287,62 @@ func TestBrokerRestartsAndLeaderMoves(t *testing.T) {
 			check(t, three.real.Start(t.Context(), node+1))
 		}
 	}
+	if three.real != nil {
+		three.addBroker(names...)
+		progress()
+		three.moveLeaders(names...)
+	}
 	progress()
 	stopInto()
 	stopFrom()
 	into.finish(in, intoTopics)
 	from.finish(out, fromTopics)
+	if three.real != nil {
+		sceneOn(t, connectReal(t, three.real), newCluster(t, "west")).fetchesFromItsRack()
+	}
+}
+
+// addBroker starts a fourth broker, and has Kafka's own tool move the first one's replicas to it.
+func (c *cluster) addBroker(topics ...string) {
+	c.t.Helper()
+	check(c.t, c.real.Add(c.t.Context()))
+	details, err := c.admin.ListTopics(c.t.Context(), topics...)
+	check(c.t, err)
+	var moves []string
+	details.EachPartition(func(p kadm.PartitionDetail) {
+		moves = append(moves, fmt.Sprintf(`{"topic":%q,"partition":%d,"replicas":[4,2,3]}`, p.Topic, p.Partition))
+	})
+	plan := filepath.Join(c.t.TempDir(), "plan.json")
+	check(c.t, os.WriteFile(plan, []byte(`{"version":1,"partitions":[`+strings.Join(moves, ",")+"]}"), 0o600))
+	_, err = broker.Current.Tool(c.t.Context(), "org.apache.kafka.tools.reassign.ReassignPartitionsCommand", "--bootstrap-server", c.addrs[1], "--reassignment-json-file", plan, "--execute")
+	check(c.t, err)
+	await(c.t, func() error {
+		details, err := c.admin.ListTopics(c.t.Context(), topics...)
+		details.EachPartition(func(p kadm.PartitionDetail) {
+			err = errors.Join(err, wantEqual("replicas", fmt.Sprint(p.Replicas, len(p.ISR)), "[4 2 3] 3"))
+		})
+		return err
+	})
+}
+
+func (s *scene) fetchesFromItsRack() {
+	tp := s.topic("racked", 1)
+	details, err := s.east.admin.ListTopics(s.t.Context(), tp.name)
+	check(s.t, err)
+	p := details[tp.name].Partitions[0]
+	follower := int(p.Replicas[slices.IndexFunc(p.Replicas, func(id int32) bool { return id != p.Leader })])
+	text, err := os.ReadFile(s.config())
+	check(s.t, err)
+	d := s.startWith("run", "--config", s.write("rack.yaml", strings.Replace(string(text), "east: {", fmt.Sprintf("east: {rack: rack-%d, ", follower), 1)))
+	await(s.t, func() error {
+		return wantEqual("the follower is asked", s.east.proxy.Fetched(s.east.addrs[follower-1]) > 0, true)
+	})
+	tp.send(tp.padded(0, 200, 10_000)...)
+	d.awaitDelivery(tp)
+	check(s.t, wantEqual("the follower sent the records", s.east.proxy.Fetched(s.east.addrs[follower-1]) > 1e6, true))
+	s.east.real.Stop(follower, syscall.SIGKILL)
+	tp.fill(10)
+	s.finish(d, []*topic{tp})
 }
 
 func TestAPartitionShortOfReplicasHoldsUpNoTakeover(t *testing.T) {

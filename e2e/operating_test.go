@@ -71,7 +71,7 @@ func TestSIGHUPReloadsAndABadFileLeavesTheOldOneRunning(t *testing.T) {
 	d.awaitLog("the old configuration keeps running", "never closed")
 	d.awaitMetric("0", "mirrord_config_last_reload_successful")
 	s.command("status").expect(2, "never closed")
-	invoke(t, "status", "--spool-dir", s.spoolDir()).expect(0, "The last reload failed")
+	s.command("status", "--spool-dir", s.spoolDir()).expect(0, "The last reload failed")
 	d.awaitProgress([]*topic{first})
 
 	s.spool = "max_bytes: 1GiB"

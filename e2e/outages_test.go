@@ -19,6 +19,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"mirrord/e2e/internal/history"
 	"mirrord/internal/status"
 )
 
@@ -353,5 +354,32 @@ func TestMemoryCountsDecompressedBytes(t *testing.T) {
 	peak, err := d.PeakMemory()
 	if check(t, err); peak > 96<<20 {
 		t.Errorf("the peak was %d MiB", peak>>20)
+	}
+}
+
+func TestManyPartitionsShareAFetchSessionThroughOutagesAndGrowth(t *testing.T) {
+	s := newScene(t)
+	tp, doomed := s.topic("many", 80), s.topic("doomed", 2)
+	d := s.start()
+	for round := range 3 {
+		tp.fill(2)
+		tp.send(tp.padded(7, 50, 10_000)...) // which moves it to a connection for backlogs
+		d.awaitDelivery(tp)
+		switch round {
+		case 0:
+			s.east.proxy.Down()
+			d.awaitState(tp, 79, status.Waiting)
+			s.east.proxy.Up()
+		case 1:
+			s.east.deleteTopic(doomed.name)
+			d.awaitState(doomed, 0, status.Waiting)
+			doomed = s.topic("later", 3)
+			doomed.fill(2)
+		}
+	}
+	d.awaitDelivery(doomed)
+	d.stop(0)
+	for partition := range tp.partitions {
+		judge(t, tp.name, history.Partition{Source: tp.owed(partition), Target: s.west.read(tp.name, partition)})
 	}
 }

@@ -181,6 +181,24 @@ func TestFailoverLetsALivingDaemonDrainAndThenKeepsItOut(t *testing.T) {
 	s.verify(tp)
 }
 
+func TestADaemonThatSleptThroughAFailoverSavesNoLaterCommit(t *testing.T) {
+	s := newScene(t).withGroups()
+	group, d := s.prefix+"app", s.start()
+	for round := range 3 { // it may also wake in the middle of a sync
+		tp := s.topic(fmt.Sprint("slept-", round), 1)
+		tp.fill(10)
+		s.east.commit(group, tp.name, 0, 4)
+		s.west.awaitCommit(group, tp.name, 4)
+		d.Signal(syscall.SIGSTOP)
+		s.command("failover", "--topic", tp.name, "--no-wait").expect(0)
+		s.east.commit(group, tp.name, 0, 9)
+		d.Signal(syscall.SIGCONT)
+		d.awaitSync()
+		s.command("failover", "--topic", tp.name).expect(0)
+		check(t, wantEqual("commit", s.west.committed(group, tp.name), 4))
+	}
+}
+
 func TestFailoverReportsWhatNeverArrived(t *testing.T) {
 	s := newScene(t).withGroups()
 	tp, group := s.topic("short", 1), s.prefix+"ahead"

@@ -5,11 +5,8 @@ package mirror
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
-	"fmt"
 	"log/slog"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -68,6 +65,11 @@ func Open(cfg *config.Config, log *slog.Logger) (*Daemon, error) {
 	}
 	d := &Daemon{cfg: cfg, timings: timings, log: log, spool: disk, workshop: memory.NewWorkshop(cfg.Memory), changed: pause.NewSignal()}
 	owner, flows := newOwner(), flowsOf(cfg)
+	if cfg.Fleet != "" {
+		if owner, err = newMember(disk); err != nil {
+			return nil, errors.Join(err, disk.Close())
+		}
+	}
 	for _, name := range flows.sources() {
 		source := d.openSource(name, flows)
 		var links []*drain.Link
@@ -90,12 +92,6 @@ func Open(cfg *config.Config, log *slog.Logger) (*Daemon, error) {
 	})
 	d.reportStranded()
 	return d, nil
-}
-
-// newOwner names this process in its claims.
-func newOwner() string {
-	host, _ := os.Hostname()
-	return fmt.Sprintf("%s-%d-%s", host, os.Getpid(), rand.Text()[:6])
 }
 
 func (d *Daemon) compactable() (all []compaction.Candidate) {

@@ -186,7 +186,7 @@ func (f *failback) copyBack(ctx context.Context) (records int64, err error) {
 		return 0, err
 	}
 	cfg := *f.cfg
-	cfg.Heartbeats = nil
+	cfg.Heartbeats, cfg.Fleet = nil, ""
 	cfg.Classes, cfg.Spool.MaxBytes = []config.Class{{Topics: whitelist, Compact: new(false)}}, min(cfg.Spool.MaxBytes, 1<<30)
 	cfg.Mirrors = []config.Mirror{{
 		Source: f.Name, Targets: []string{f.source.Name}, Topics: filter.Topics{Whitelist: whitelist}, Rename: "{topic}", RefreshInterval: time.Second,

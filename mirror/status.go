@@ -23,7 +23,7 @@ func (d *Daemon) Status() status.Report {
 	report.Spool.Topics, report.Cleaner = topicSizes(d.spool.Logs()), d.cleaner.Status()
 	report.Spool.HeadroomSeconds, report.Clusters = d.headroom(), d.clusters()
 	for _, link := range d.links {
-		report.History = append(report.History, link.History())
+		report.History, report.Fleet = append(report.History, link.History()), append(report.Fleet, link.Members(report.Lanes)...)
 		report.Drills, report.Drift = append(report.Drills, link.Drill()), append(report.Drift, link.Drift()...)
 		if sync, ok := link.Groups(); ok {
 			report.GroupSyncs = append(report.GroupSyncs, sync)

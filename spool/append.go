@@ -239,6 +239,12 @@ func (l *Log) syncFile(seg *segment) error {
 	return f.Sync()
 }
 
+func (l *Log) needsSync() bool {
+	l.write.Lock()
+	defer l.write.Unlock()
+	return l.stale || l.active.unsynced || l.active.broken
+}
+
 // Sync makes the batches appended so far durable. If the fsync fails they may
 // be gone whatever a later one says, so the next append starts again from the
 // last good one.

@@ -56,6 +56,21 @@ func (r *Reader) Peek(offset int64) (batch.Batch, error) {
 	return r.header[:], nil
 }
 
+// Ahead is roughly how many bytes lie past the reader, which stands at offset.
+func (r *Reader) Ahead(offset int64) int64 {
+	l := r.log
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if offset >= l.end {
+		return 0
+	} else if last := l.last(); r.seg == last {
+		return last.Size - r.position
+	} else if offset >= last.Base {
+		return last.Size * (l.end - offset) / (l.end - last.Base)
+	}
+	return l.Bytes()
+}
+
 // End is where the log ended when Peek or Read last found nothing.
 func (r *Reader) End() int64 { return r.end }
 

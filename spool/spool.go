@@ -19,10 +19,16 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"mirrord/internal/vfs"
 )
 
-const progressEvery = 2 * time.Second
+const (
+	progressEvery = 2 * time.Second
+	// parallelSyncs lets the file system commit many logs at once.
+	parallelSyncs = 16
+)
 
 // Options says where a spool lives and how large it may grow.
 type Options struct {
@@ -154,11 +160,14 @@ func (s *Spool) Sync() error {
 	s.mu.Lock()
 	logs := slices.Clone(s.logs)
 	s.mu.Unlock()
-	var first error
+	var group errgroup.Group
+	group.SetLimit(parallelSyncs)
 	for _, l := range logs {
-		first = cmp.Or(first, l.Sync())
+		if l.needsSync() {
+			group.Go(l.Sync)
+		}
 	}
-	return first
+	return group.Wait()
 }
 
 // Usage gives the bytes in use and the limit.

@@ -14,7 +14,7 @@ import (
 func newCleaner() *cobra.Command {
 	return newGroup("cleaner", "Watch and steer the running daemon's compaction",
 		newCleanerAction("", "status", "Show each compacted partition's state"),
-		newCleanerAction(control.Pause, "pause", "Abort any round under way, and start none until resumed or restarted"),
+		newCleanerAction(control.Pause, "pause", "Abort any round under way, and start none until resumed, reloaded or restarted"),
 		newCleanerAction(control.Resume, "resume", "Undo a pause, and retry partitions that could not be cleaned"))
 }
 

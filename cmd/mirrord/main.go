@@ -53,7 +53,7 @@ func newRoot() *cobra.Command {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	standInForMirrorMaker(root)
-	root.AddCommand(newRun(), newCheck(), newStatus(), newOffsets(), newWait(), newVerify(), newRehearse(), newFailover(), newFailback(), newLane(), newSpool(), newCleaner(), newVersion())
+	root.AddCommand(newRun(), newCheck(), newStatus(), newOffsets(), newWait(), newVerify(), newRehearse(), newFailover(), newFailback(), newLane(), newSpool(), newCleaner(), newFleet(), newVersion())
 	return root
 }
 

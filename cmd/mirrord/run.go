@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -35,6 +36,8 @@ func makeRunnable(cmd *cobra.Command) {
 		cfg, err := s.load()
 		if err != nil {
 			return err
+		} else if *once && cfg.Fleet != "" {
+			return errors.New("--once does not go with a fleet; run the daemons, and use `mirrord wait`")
 		}
 		return exitWith(exitNo, s.run(cmd.Context(), cfg, *once))
 	}

@@ -34,10 +34,11 @@ type service struct {
 	log  *slog.Logger
 	load func() (*config.Config, error)
 
-	mu     sync.RWMutex // held to replace the rest
-	cfg    *config.Config
-	daemon *mirror.Daemon
-	about  status.Daemon
+	mu      sync.RWMutex // held to replace the rest
+	cfg     *config.Config
+	daemon  *mirror.Daemon
+	about   status.Daemon
+	leaving bool
 }
 
 func (s *service) current() (*mirror.Daemon, *config.Config) {
@@ -77,6 +78,7 @@ func (s *service) open(cfg *config.Config) error {
 	daemon, err := mirror.Open(cfg, s.log)
 	if err == nil {
 		s.daemon, s.cfg, s.about.ConfigHash = daemon, cfg, cfg.Hash()
+		daemon.Leave(s.leaving)
 	}
 	return err
 }
@@ -150,6 +152,13 @@ func (s *service) commands() http.Handler {
 		return d.Clean(ctx, c)
 	})
 	control.Status.Handle(mux, func(context.Context, struct{}) status.Report { return s.Status() })
+	control.Leave.Handle(mux, func(_ context.Context, leaving bool) (none struct{}) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.leaving = leaving
+		s.daemon.Leave(leaving)
+		return none
+	})
 	return mux
 }
 

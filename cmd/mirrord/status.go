@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"time"
 
@@ -39,6 +40,14 @@ func newStatus() *cobra.Command {
 			}
 		}
 	})
+	// The folder is all that it needs, and the file may be what is broken.
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		if cmd.Flags().Changed("spool-dir") {
+			cmd.Flags().Lookup("config").Changed = false
+			return os.Unsetenv("MIRRORD_CONFIG")
+		}
+		return nil
+	}
 	addSelectionFlags(cmd)
 	cmd.Flags().BoolVar(&watch, "watch", false, "show it again every two seconds")
 	cmd.Flags().IntVar(&limit, "limit", 20, "list up to `N` lanes, or all for 0; --json has all")
@@ -119,6 +128,9 @@ func printSummary(w io.Writer, r status.Report) {
 	line(fmt.Sprintf("Spool: %s of %s, full in: %s", humanBytes(r.Spool.Bytes), humanBytes(r.Spool.MaxBytes), duration(r.Spool.HeadroomSeconds, "not growing")))
 	for _, sync := range r.GroupSyncs {
 		line(fmt.Sprintf("Groups to %s: %d, synced %s", sync.Target, len(sync.Groups), ago(sync.LastSuccess)))
+	}
+	for _, m := range r.Fleet {
+		line(fmt.Sprintf("Daemon %s is %s, with %d lanes to %s", m.Name, m.State, m.Lanes, m.Target))
 	}
 	for _, d := range r.Drift[:min(len(r.Drift), 5)] {
 		line(fmt.Sprintf("Drift: %s of %s is %s on the source and %s on %s", d.Setting, d.TargetTopic, d.OnSource, d.OnTarget, d.Target))

@@ -38,7 +38,7 @@ func workloads() []workload {
 }
 
 // digest sums up each partition's records, in order.
-type digest [partitions]uint32
+type digest [16]uint32
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
@@ -95,7 +95,7 @@ func (r *rig) load(ctx context.Context, w workload) (*dataset, error) {
 		// It all fits the active segment, which the source never cleans, so both mirrors see the same.
 		settings = map[string]*string{"cleanup.policy": new("compact")}
 	}
-	if err := r.source.create(ctx, data.topic, partitions, settings); err != nil {
+	if err := r.source.create(ctx, data.topic, int32(partitions), settings); err != nil {
 		return nil, err
 	}
 	cluster := kafka.NewCluster(kafka.Options{Name: "source", Cluster: config.Cluster{Brokers: r.source.Addrs()}})
@@ -162,11 +162,7 @@ func (d *dataset) keyOf(serial int64, source *orders) int64 {
 
 // consume calls visit for each record of a topic, until it returns false.
 func (s side) consume(ctx context.Context, topic string, visit func(*kgo.Record) bool) error {
-	offsets := map[int32]kgo.Offset{}
-	for partition := range int32(partitions) {
-		offsets[partition] = kgo.NewOffset().AtStart()
-	}
-	client, err := kgo.NewClient(kgo.SeedBrokers(s.Addrs()...), kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: offsets}))
+	client, err := kgo.NewClient(kgo.SeedBrokers(s.Addrs()...), kgo.ConsumeTopics(topic))
 	if err != nil {
 		return err
 	}

@@ -51,7 +51,7 @@ func (r *rig) steady(ctx context.Context, c contender) ([]time.Duration, error) 
 		return nil, err
 	}
 	defer producer.Close()
-	if err := r.source.create(ctx, topic, partitions, nil); err != nil {
+	if err := r.source.create(ctx, topic, int32(partitions), nil); err != nil {
 		return nil, err
 	}
 	j, p, err := r.launch(ctx, c, topic, batch.LZ4)
@@ -59,30 +59,35 @@ func (r *rig) steady(ctx context.Context, c contender) ([]time.Duration, error) 
 		return nil, err
 	}
 	defer p.Kill()
-	err = errors.Join(producer.ProduceSync(ctx, kgo.StringRecord("first")).FirstErr(),
-		until(ctx, func() (bool, error) { return r.target.count(ctx, j.targetTopic()) > 0, nil }))
+	delays, err := j.timeRecords(ctx, producer, steadyRate, int64(steadyTime.Seconds()*r.scale*steadyRate))
+	return delays[len(delays)/2:], err
+}
+
+// timeRecords produces at a rate, once the mirror is under way, and gives each record's delay.
+func (j job) timeRecords(ctx context.Context, producer *kgo.Client, rate float64, total int64) ([]time.Duration, error) {
+	err := errors.Join(producer.ProduceSync(ctx, kgo.StringRecord("first")).FirstErr(), j.awaitCount(ctx, j.topic, 1))
 	if err != nil {
 		return nil, err
 	}
-	total, began := int64(steadyTime.Seconds()*r.scale*steadyRate), time.Now()
-	ctx, cancel := context.WithTimeout(ctx, steadyTime*time.Duration(2+r.scale))
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, steadyTime*time.Duration(2+j.scale))
 	defer cancel()
 	var group errgroup.Group
-	group.Go(func() error { return produceSteadily(ctx, producer, began, total) })
+	group.Go(func() error { return produceSteadily(ctx, producer, began, rate, total) })
 	var delays []time.Duration
-	err = r.target.consume(ctx, j.targetTopic(), func(record *kgo.Record) bool {
+	err = j.target.consume(ctx, j.targetTopic(), func(record *kgo.Record) bool {
 		if len(record.Headers) > 0 {
 			delays = append(delays, time.Since(began)-time.Duration(binary.BigEndian.Uint64(record.Headers[0].Value)))
 		}
 		return int64(len(delays)) < total
 	})
-	return delays[len(delays)/2:], errors.Join(err, group.Wait())
+	return delays, errors.Join(err, group.Wait())
 }
 
-func produceSteadily(ctx context.Context, producer *kgo.Client, began time.Time, total int64) error {
+func produceSteadily(ctx context.Context, producer *kgo.Client, began time.Time, rate float64, total int64) error {
 	source := newOrders()
 	for sent := int64(0); sent < total && pause.For(ctx, time.Millisecond); {
-		for due := min(total, int64(time.Since(began).Seconds()*steadyRate)); sent < due; sent++ {
+		for due := min(total, int64(time.Since(began).Seconds()*rate)); sent < due; sent++ {
 			key, value := source.next(sent, time.Now().UnixMilli())
 			stamp := kgo.RecordHeader{Key: "sent", Value: binary.BigEndian.AppendUint64(nil, uint64(time.Since(began)))}
 			producer.Produce(ctx, &kgo.Record{Key: slices.Clone(key), Value: slices.Clone(value), Headers: []kgo.RecordHeader{stamp}}, nil)

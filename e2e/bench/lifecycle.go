@@ -159,7 +159,7 @@ func (r *rig) ourCleaner(ctx context.Context, data *dataset) (best float64, err 
 	cluster := kafka.NewCluster(kafka.Options{Name: "source", Cluster: config.Cluster{Brokers: r.source.Addrs()}, FetchMemory: 64 << 20})
 	defer cluster.Close()
 	meta, err := cluster.Refresh(ctx)
-	for partition := int32(0); err == nil && partition < partitions; partition++ {
+	for partition := int32(0); err == nil && partition < int32(partitions); partition++ {
 		var log *spool.Log
 		if log, err = s.Create("", spool.Identity{Source: "source", Topic: data.topic, Partition: partition}, 0); err != nil {
 			break
@@ -203,7 +203,7 @@ func (r *rig) kafkasCleaner(ctx context.Context, data *dataset) (best float64, e
 			rate, _ := strconv.ParseFloat(report[2], 64)
 			best = max(best, rate)
 		}
-		return len(reports) >= partitions, nil
+		return len(reports) >= int(partitions), nil
 	}))
 	return best, err
 }

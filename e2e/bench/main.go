@@ -13,6 +13,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"mirrord/e2e/internal/link"
 )
 
 // part is one table of the benchmark.
@@ -27,7 +29,8 @@ func parts() (all []part) {
 	}
 	return append(all, part{"delay", (*rig).delay}, part{"backlog", (*rig).backlog},
 		part{"recompress", (*rig).recompress}, part{"catch-up", (*rig).catchUp}, part{"cleaner", (*rig).cleaner},
-		part{"reread", (*rig).reread}, part{"failover", (*rig).failover})
+		part{"reread", (*rig).reread}, part{"failover", (*rig).failover}, part{"takeover", (*rig).takeover},
+		part{"metrics", (*rig).metricsCost}, part{"long-link", longLink}, part{"partitions", (*rig).manyPartitions})
 }
 
 func main() {
@@ -54,6 +57,10 @@ func run(only string, scale float64, peer bool) error {
 	defer r.close()
 	if err := r.open(ctx); err != nil {
 		return err
+	}
+	if link.Inside() {
+		partitions = 16
+		return r.acrossTheLink(ctx)
 	}
 	for _, p := range parts() {
 		if selected.MatchString(p.name) {
@@ -82,4 +89,9 @@ func against(ratio, least float64) string {
 		verdict = "MISSED"
 	}
 	return fmt.Sprintf("%.2f× (target %g×: %s)", ratio, least, verdict)
+}
+
+// within sets a figure beside its upper limit.
+func within(figure string, met bool, limit string) string {
+	return fmt.Sprintf("%s (limit %s: %s)", figure, limit, map[bool]string{true: "met", false: "MISSED"}[met])
 }

@@ -36,12 +36,27 @@ func (r *rig) launch(ctx context.Context, c contender, topic string, codec batch
 	if err := os.Mkdir(j.dir, 0o750); err != nil {
 		return j, nil, err
 	}
+	p, err := j.start(ctx, c)
+	return j, p, err
+}
+
+func (j job) start(ctx context.Context, c contender) (*daemon.Process, error) {
 	cmd, err := c.command(ctx, j)
 	if err != nil {
-		return j, nil, err
+		return nil, err
 	}
-	p, err := daemon.Start(cmd)
-	return j, p, err
+	return daemon.Start(cmd)
+}
+
+// with adds flags.
+func (c contender) with(flags ...string) contender {
+	return contender{c.name, func(ctx context.Context, j job) (*exec.Cmd, error) {
+		cmd, err := c.command(ctx, j)
+		if err == nil {
+			cmd.Args = append(cmd.Args, flags...)
+		}
+		return cmd, err
+	}}
 }
 
 // ours is mirrord with its defaults, and any more keys of the mirror.
@@ -55,7 +70,7 @@ clusters: {%s: {brokers: ['%s']}, dst: {brokers: ['%s']}}
 mirrors: [{source: %[1]s, targets: [dst], rename: '{source}.{topic}', whitelist: '%[4]s', %[5]s}]
 spool: {dir: '%[6]s/spool'}
 http: {listen: '127.0.0.1:0'}
-`, j.alias, j.source.Addrs()[0], cmp.Or(target, j.target.Addrs()[0]), j.topic, strings.Join(options, ", "), j.dir)
+`, j.alias, j.source.Real.Addrs()[0], cmp.Or(target, j.target.Real.Addrs()[0]), j.topic, strings.Join(options, ", "), j.dir)
 		file := filepath.Join(j.dir, "mirrord.yaml")
 		return daemon.Command(ctx, j.binary, "run", "--config", file), os.WriteFile(file, []byte(config), 0o600)
 	}}
@@ -67,10 +82,13 @@ func shipped() contender {
 }
 
 // tuned is MirrorMaker 2 set up for throughput, writing the job's codec.
-func tuned() contender {
-	return mirrorMaker("MirrorMaker 2 tuned", func(j job) string {
+func tuned() contender { return contender{"MirrorMaker 2 tuned", tunedWith(2).command} }
+
+// tunedWith chooses its number of tasks, and so of connections.
+func tunedWith(tasks int) contender {
+	return mirrorMaker(fmt.Sprintf("MirrorMaker 2 tuned, %d tasks", tasks), func(j job) string {
 		return fmt.Sprintf(`
-tasks.max=2
+tasks.max=%[3]d
 offset.lag.max=100000
 dst.producer.compression.type=%[2]s
 dst.producer.batch.size=524288
@@ -81,7 +99,7 @@ dst.producer.send.buffer.bytes=-1
 %[1]s.consumer.receive.buffer.bytes=-1
 %[1]s.consumer.max.poll.records=5000
 %[1]s.consumer.max.partition.fetch.bytes=4194304
-`, j.alias, j.codec)
+`, j.alias, j.codec, tasks)
 	})
 }
 
@@ -97,7 +115,7 @@ dst->%[1]s.emit.heartbeats.enabled=false
 replication.factor=1
 offset.storage.partitions=1
 status.storage.partitions=1
-`, j.alias, j.source.Addrs()[0], j.target.Addrs()[0], j.topic)
+`, j.alias, j.source.Real.Addrs()[0], j.target.Real.Addrs()[0], j.topic)
 		for _, topic := range []string{"checkpoints.topic", "heartbeats.topic", "offset-syncs.topic", "offset.storage", "status.storage", "config.storage"} {
 			config += topic + ".replication.factor=1\n"
 		}

@@ -54,7 +54,7 @@ func (r *rig) reread(ctx context.Context) error {
 		return err
 	}
 	group, commit := data.topic+"-reader", data.records/partitions/2
-	if err := r.source.commit(ctx, group, data.topic, 0, partitions, commit); err != nil {
+	if err := r.source.commit(ctx, group, data.topic, 0, int32(partitions), commit); err != nil {
 		return err
 	}
 	peer := mirrorMaker("MirrorMaker 2 with group sync on", func(job) string {
@@ -69,7 +69,7 @@ func (r *rig) reread(ctx context.Context) error {
 		}
 		err = until(ctx, func() (bool, error) {
 			_, count := r.target.position(ctx, group, j.targetTopic())
-			return count == partitions && r.target.count(ctx, j.targetTopic()) == data.records, nil
+			return int64(count) == partitions && r.target.count(ctx, j.targetTopic()) == data.records, nil
 		})
 		pause.For(ctx, 5*time.Second) // several sync periods, for the last checkpoints
 		if p.Kill(); err != nil {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,17 +17,23 @@ import (
 
 	"mirrord/e2e/internal/broker"
 	"mirrord/e2e/internal/daemon"
+	"mirrord/e2e/internal/link"
 	"mirrord/internal/pause"
 )
 
-const partitions = 8
+// partitions is the size of a topic, unless a part says otherwise.
+var partitions int64 = 8
 
 // side is one one-broker cluster.
 type side struct {
 	*broker.Real
 	client *kgo.Client
 	admin  *kadm.Client
+	direct string // past any delay
 }
+
+// Addrs is for the harness. Mirrors use those of Real.
+func (s side) Addrs() []string { return []string{cmp.Or(s.direct, s.Real.Addrs()[0])} }
 
 // rig is the two clusters and the binary under test.
 type rig struct {
@@ -48,6 +55,9 @@ func (r *rig) open(ctx context.Context) (err error) {
 	for _, s := range []*side{&r.source, &r.target} {
 		group.Go(func() (err error) {
 			opt := broker.Options{Release: broker.Current, Nodes: 1, JVM: broker.Shipped("1G"), Settings: []string{"log.segment.delete.delay.ms=0"}}
+			if s == &r.target && link.Inside() {
+				opt, s.direct = link.Far(opt)
+			}
 			if s.Real, err = broker.StartReal(ctx, opt); err == nil {
 				s.client, err = kgo.NewClient(kgo.SeedBrokers(s.Addrs()...), kgo.MetadataMinAge(10*time.Millisecond))
 				s.admin = kadm.NewClient(s.client)
@@ -57,6 +67,9 @@ func (r *rig) open(ctx context.Context) (err error) {
 	}
 	if err := group.Wait(); err != nil {
 		return err
+	}
+	if link.Inside() {
+		return nil // the link, and not the JIT, sets the pace
 	}
 	fmt.Printf("Kafka %s and the mirror share %d cores.\n", broker.Current, runtime.NumCPU())
 	return r.warmUp(ctx)

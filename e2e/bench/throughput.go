@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log"
 	"os"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -82,9 +81,7 @@ func (r *rig) copyThrice(ctx context.Context, c contender, data *dataset) (res r
 		cpus, rates = append(cpus, one.wholeCPU), append(rates, one.rate)
 		res.peak, res.firstRecord, res.stored = max(res.peak, one.peak), max(res.firstRecord, one.firstRecord), one.stored
 	}
-	slices.Sort(cpus)
-	slices.Sort(rates)
-	res.cpu, res.rate = cpus[1], rates[1]
+	res.cpu, res.rate = median(cpus), median(rates)
 	return res, nil
 }
 
@@ -143,7 +140,7 @@ func (r *rig) backlog(ctx context.Context) error {
 	}
 	small, large := results[0], results[1]
 	table("Ten times the backlog ("+workloads()[0].title+")", append(rows, []string{
-		"Change", fmt.Sprintf("%+.0f%% (target: within 10%%)", 100*(large.cpu/small.cpu-1)), "",
+		"Change", within(fmt.Sprintf("%+.0f%%", 100*(large.cpu/small.cpu-1)), large.cpu <= 1.1*small.cpu, "+10%"), "",
 		fmt.Sprintf("%+d MiB (target: the same)", (large.peak-small.peak)>>20), "",
 	})...)
 	return nil

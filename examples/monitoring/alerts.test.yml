@@ -18,7 +18,7 @@ tests:
   - name: MirrordCrashLooping fires
     interval: 15s
     input_series:
-      - {series: 'process_start_time_seconds{job="mirrord",instance="m"}', values: '0+15x40'}
+      - {series: 'process_start_time_seconds{job="mirrord",instance="m"}', values: '0x4 1x4 2x4 3x4 4x4 5x4 6x4 7x4 8x4'}
     promql_expr_test:
       - {expr: 'max(ALERTS{alertname="MirrordCrashLooping",alertstate="firing"})', eval_time: 10m, exp_samples: [{value: 1}]}
   - name: MirrordCrashLooping is quiet
@@ -143,6 +143,18 @@ tests:
       - {series: 'mirrord_group_sync_age_seconds{job="mirrord",instance="m"}', values: '4x40'}
     alert_rule_test:
       - {alertname: MirrordGroupSyncStale, eval_time: 10m, exp_alerts: []}
+  - name: MirrordMirrorsNothing fires
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_selected_lanes{job="mirrord",instance="m"}', values: '0x40'}
+    promql_expr_test:
+      - {expr: 'max(ALERTS{alertname="MirrordMirrorsNothing",alertstate="firing"})', eval_time: 10m, exp_samples: [{value: 1}]}
+  - name: MirrordMirrorsNothing is quiet
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_selected_lanes{job="mirrord",instance="m"}', values: '8x40'}
+    alert_rule_test:
+      - {alertname: MirrordMirrorsNothing, eval_time: 10m, exp_alerts: []}
   - name: MirrordTopicFillsSpool fires
     interval: 15s
     input_series:

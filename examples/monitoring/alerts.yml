@@ -11,7 +11,9 @@ groups:
           summary: "mirrord gives no metrics, so its lag is unknown."
           runbook: docs/runbook.md#mirrorddown
       - alert: MirrordCrashLooping
-        expr: changes(process_start_time_seconds{job="mirrord"}[2m]) >= 3
+        expr: >-
+          changes(process_start_time_seconds{job="mirrord"}[15m]) >= 4
+          and changes(process_start_time_seconds{job="mirrord"}[2m]) > 0
         labels: {severity: page}
         annotations:
           summary: "mirrord on {{ $labels.instance }} keeps restarting."
@@ -75,10 +77,18 @@ groups:
           runbook: docs/runbook.md#mirrordretentioncatchingup
       - alert: MirrordGroupSyncStale
         expr: mirrord_group_sync_age_seconds > 300
+        for: 1m
         labels: {severity: page}
         annotations:
           summary: "Group positions have not reached {{ $labels.target }} for {{ $value | humanizeDuration }}."
           runbook: docs/runbook.md#mirrordgroupsyncstale
+      - alert: MirrordMirrorsNothing
+        expr: mirrord_selected_lanes == 0
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "No topic matches on {{ $labels.instance }}."
+          runbook: docs/runbook.md#mirrordmirrorsnothing
       - alert: MirrordTopicFillsSpool
         expr: mirrord_spool_bytes / on (job, instance) group_left mirrord_spool_max_bytes > 0.5
         for: 30s

@@ -76,6 +76,7 @@ const (
 	Lanes   Route[LaneCommand, []LaneOutcome]        = "/lanes"
 	Cleaner Route[CleanerCommand, []status.Cleaning] = "/cleaner"
 	Status  Route[struct{}, status.Report]           = "/status"
+	Leave   Route[bool, struct{}]                    = "/leave"
 )
 
 // Handle serves the route on mux.

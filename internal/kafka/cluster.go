@@ -21,7 +21,8 @@ import (
 )
 
 const (
-	maxIdleConns = 4 // a broker
+	maxIdleConns = 4   // a broker
+	maxBulkConns = 192 // a cluster
 	// maxIdleTime is short because firewalls drop idle connections without a word.
 	maxIdleTime = 30 * time.Second
 )
@@ -124,9 +125,15 @@ func (c *Cluster) RoundTrip() time.Duration {
 	return 0
 }
 
-// Connections is how many data connections a broker should get. Its socket
-// buffers let each carry only about 100 KiB a round trip.
-func (c *Cluster) Connections() int { return int(min(2+c.RoundTrip()/(5*time.Millisecond), 16)) }
+// Connections is how many a broker should get for partitions with a backlog, or for
+// the others. Its socket buffers let each carry only about 100 KiB a round trip.
+func (c *Cluster) Connections(bulk bool) int {
+	n := min(2+int(c.RoundTrip()/(3*time.Millisecond)), 32, max(2, maxBulkConns/max(1, len(c.Metadata().Brokers))))
+	if bulk {
+		return n
+	}
+	return max(1, n/8)
+}
 
 // Dial opens a connection for the caller alone.
 func (c *Cluster) Dial(ctx context.Context, broker int32) (*Conn, error) {

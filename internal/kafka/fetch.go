@@ -45,19 +45,17 @@ type Fetched struct {
 	Diverges *Divergence
 	Aborted  []Aborted
 	Batches  []byte
+	// Replica, unless it is negative, is the broker to fetch from instead.
+	Replica int32
 }
 
 // FetchOptions applies to a whole request.
 type FetchOptions struct {
 	Committed bool
-	Wait      time.Duration
-	MaxBytes  int32
-}
-
-// Fetch asks for wants, in their order, and calls visit for each one answered.
-func (c *Conn) Fetch(ctx context.Context, opt FetchOptions, wants []Want, visit func(i int, f *Fetched)) error {
-	defer func(began time.Time) { c.cluster.timeFetch(time.Since(began)) }(time.Now())
-	return c.interruptible(ctx, func() error { return c.fetch(ctx, opt, wants, visit) })
+	// Nearest lets the leader name a replica in our rack.
+	Nearest  bool
+	Wait     time.Duration
+	MaxBytes int32
 }
 
 // wireName is how a response names a partition: by topic name or by id.
@@ -67,8 +65,11 @@ type wireName struct {
 	partition int32
 }
 
-func (c *Conn) fetch(ctx context.Context, opt FetchOptions, wants []Want, visit func(int, *Fetched)) error {
-	request, index := c.fetchRequest(opt, wants)
+func (c *Conn) fetch(ctx context.Context, opt FetchOptions, s *Session, visit func(Want, *Fetched)) error {
+	request := s.request(opt, c.version(kmsg.Fetch, newestFetch))
+	if opt.Nearest {
+		request.Rack = c.cluster.rack
+	}
 	if err := c.send(nil, request); err != nil {
 		return err
 	}
@@ -77,17 +78,20 @@ func (c *Conn) fetch(ctx context.Context, opt FetchOptions, wants []Want, visit 
 	if err != nil {
 		return err
 	}
+	s.advance(response.SessionID)
 	var f Fetched
 	for _, topic := range response.Topics {
 		for i := range topic.Partitions {
 			p := &topic.Partitions[i]
-			want, asked := index[wireName{topic.Topic, topic.TopicID, p.Partition}]
-			if !asked {
+			w := s.index[wireName{topic.Topic, topic.TopicID, p.Partition}]
+			if w == nil {
 				continue
+			} else if len(p.RecordBatches) > 0 {
+				w.served = s.round
 			}
 			f = Fetched{
 				Err: asError(sarama.KError(p.ErrorCode)), LogStart: p.LogStartOffset, Stable: p.LastStableOffset,
-				HighWatermark: p.HighWatermark, Batches: p.RecordBatches, Aborted: f.Aborted[:0],
+				HighWatermark: p.HighWatermark, Batches: p.RecordBatches, Aborted: f.Aborted[:0], Replica: p.PreferredReadReplica,
 			}
 			if d := p.DivergingEpoch; d.EndOffset >= 0 && f.Err == nil {
 				f.Diverges = &Divergence{d.Epoch, d.EndOffset}
@@ -95,7 +99,7 @@ func (c *Conn) fetch(ctx context.Context, opt FetchOptions, wants []Want, visit 
 			for _, a := range p.AbortedTransactions {
 				f.Aborted = append(f.Aborted, Aborted{a.ProducerID, a.FirstOffset})
 			}
-			visit(want, &f)
+			visit(w.Want, &f)
 		}
 	}
 	buf.Return()
@@ -105,44 +109,15 @@ func (c *Conn) fetch(ctx context.Context, opt FetchOptions, wants []Want, visit 
 	return asError(sarama.KError(response.ErrorCode))
 }
 
-func (c *Conn) fetchRequest(opt FetchOptions, wants []Want) (*kmsg.FetchRequest, map[wireName]int) {
-	request := kmsg.NewPtrFetchRequest()
-	request.Version = c.version(kmsg.Fetch, newestFetch)
-	request.MaxWaitMillis, request.MinBytes, request.MaxBytes = int32(opt.Wait.Milliseconds()), 1, opt.MaxBytes
-	if opt.Committed {
-		request.IsolationLevel = 1
-	}
-	for _, want := range wants {
-		if want.TopicID == "" {
-			request.Version = oldestFetch
-		}
-	}
-	index := make(map[wireName]int, len(wants))
-	for i, want := range wants {
-		if i == 0 || want.Topic != wants[i-1].Topic {
-			request.Topics = append(request.Topics, kmsg.FetchRequestTopic{Topic: want.Topic, TopicID: want.TopicID.wire()})
-		}
-		p := kmsg.NewFetchRequestTopicPartition()
-		p.Partition, p.CurrentLeaderEpoch, p.FetchOffset = want.Partition, want.Epoch, want.Offset
-		p.LastFetchedEpoch, p.PartitionMaxBytes = want.LastEpoch, want.MaxBytes
-		topic := &request.Topics[len(request.Topics)-1]
-		topic.Partitions = append(topic.Partitions, p)
-		if request.Version > oldestFetch {
-			index[wireName{id: topic.TopicID, partition: p.Partition}] = i
-		} else {
-			index[wireName{topic: topic.Topic, partition: p.Partition}] = i
-		}
-	}
-	return request, index
-}
-
 // FetchOne fetches one partition on a pooled connection. An error for the
 // partition is returned, and not passed to visit.
 func (c *Cluster) FetchOne(ctx context.Context, opt FetchOptions, want Want, visit func(*Fetched) error) error {
 	want.MaxBytes = opt.MaxBytes
 	result := errUnanswered
 	err := c.withBroker(ctx, want.Broker, func(conn *Conn) error {
-		return conn.fetch(ctx, opt, []Want{want}, func(_ int, f *Fetched) {
+		var s Session
+		s.Set(want)
+		return conn.fetch(ctx, opt, &s, func(_ Want, f *Fetched) {
 			if result = f.Err; result == nil {
 				result = visit(f)
 			}

@@ -47,7 +47,8 @@ type Metadata struct {
 type Topic struct {
 	ID       TopicID
 	Internal bool
-	Leaders  []Leader // by partition
+	Leaders  []Leader  // by partition
+	inSync   [][]int32 // only if we have a rack
 }
 
 // Leader is a partition's leader. Broker is -1 while it has none.
@@ -145,9 +146,15 @@ func (c *Cluster) readMetadata(conn *Conn) error {
 		if t.Uuid != (sarama.Uuid{}) {
 			topic.ID = TopicID(t.Uuid.String())
 		}
+		if c.rack != "" {
+			topic.inSync = make([][]int32, len(t.Partitions))
+		}
 		for _, p := range t.Partitions {
 			if p.ID >= 0 && int(p.ID) < len(topic.Leaders) {
 				topic.Leaders[p.ID] = Leader{p.Leader, p.LeaderEpoch, len(p.Isr)}
+				if c.rack != "" {
+					topic.inSync[p.ID] = p.Isr
+				}
 			}
 		}
 		m.Topics[t.Name] = topic
@@ -180,4 +187,10 @@ func (m *Metadata) Partitions(topic string) (all []TopicPartition) {
 		}
 	}
 	return all
+}
+
+// InSync reports whether a live broker has an in-sync replica of a partition.
+func (m *Metadata) InSync(tp TopicPartition, broker int32) bool {
+	t := m.Topics[tp.Topic]
+	return t != nil && int(tp.Partition) < len(t.inSync) && m.Brokers[broker] != "" && slices.Contains(t.inSync[tp.Partition], broker)
 }

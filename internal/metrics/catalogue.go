@@ -69,13 +69,14 @@ var (
 	spoolHeadroom      = gauge("spool_headroom_seconds", "Time until the spool or its disk is full. +Inf if it is not growing.")
 
 	lastDrill    = gauge("rehearsal_last_success_timestamp_seconds", "When a drill last passed. NaN if none is known.", "source", "target")
-	groupSync    = gauge("group_sync_last_success_timestamp_seconds", "When groups were last synced. NaN if they have not been since the start.", "source", "target")
+	groupSync    = gauge("group_sync_last_success_timestamp_seconds", "When groups were last synced. NaN if they never were.", "source", "target")
 	groupSyncAge = gauge("group_sync_age_seconds", "Time since groups were last synced, or since the start.", "source", "target")
 	drift        = gauge("drifted_settings", "Settings on which target topics differ from their sources.", "target")
 	clusterUp    = gauge("cluster_up", "1 if the cluster answered when it was last asked.", "cluster")
 	certificates = gauge("certificate_expiry_timestamp_seconds", "When the client's, the trusted or the brokers' certificates run out.", "cluster", "role")
 	buildInfo    = gauge("build_info", "1, with the version.", "version")
 	configInfo   = gauge("config_info", "1, with the hash of the running configuration.", "hash")
+	selected     = gauge("selected_lanes", "Lanes that the whitelists give, on all daemons of a fleet together.")
 	reloadOK     = gauge("config_last_reload_successful", "0 if the last reload left the old configuration running.")
 
 	delayName, requestName = named("delivery_delay_seconds"), named("request_duration_seconds")

@@ -71,11 +71,13 @@ func TestEveryMetricThatIsNamedIsExportedAndInTheManual(t *testing.T) {
 
 func TestAnUnknownLaneNeverReadsZero(t *testing.T) {
 	idle, behind, unknown := status.Lane{Figures: status.NoFigures()}, status.Lane{Figures: status.NoFigures()}, status.Lane{}
-	behind.LagRecords, behind.LagSeconds = new(int64(5)), new(9.0)
+	behind.LagRecords, behind.LagSeconds = new(int64(5)), new(90.0)
+	busy := status.Lane{Figures: status.NoFigures()}
+	busy.LagSeconds = new(0.003)
 	for _, c := range []struct {
 		lanes            []status.Lane
 		records, seconds float64
-	}{{[]status.Lane{idle, idle}, 0, 0}, {[]status.Lane{behind, idle, behind}, 10, 9}, {[]status.Lane{idle, unknown, idle}, math.NaN(), math.NaN()}, {[]status.Lane{unknown, behind}, math.NaN(), 9}} {
+	}{{[]status.Lane{idle, idle}, 0, 0}, {[]status.Lane{behind, idle, behind}, 10, 90}, {[]status.Lane{idle, unknown, busy}, math.NaN(), math.NaN()}, {[]status.Lane{unknown, behind}, math.NaN(), 90}} {
 		f := status.Flows(c.lanes, true)[0]
 		if got := []float64{orNaN(f.LagRecords), orNaN(f.LagSeconds)}; slices.Compare(got, []float64{c.records, c.seconds}) != 0 {
 			t.Errorf("got %v, want %v and %v", got, c.records, c.seconds)

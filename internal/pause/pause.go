@@ -51,3 +51,6 @@ func (b *Backoff) Wait(ctx context.Context) bool { return For(ctx, b.Next()) }
 
 // Reset starts again from the shortest delay.
 func (b *Backoff) Reset() { b.delay = 0 }
+
+// Exhausted reports whether the delay has grown to its longest.
+func (b *Backoff) Exhausted() bool { return b.delay == time.Second }

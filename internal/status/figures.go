@@ -57,12 +57,12 @@ func sum(total, part *int64) *int64 {
 	return total
 }
 
-// oldest lets a record that is known to wait outweigh an unknown lane, so that an
-// alert keeps firing, and an unknown lane outweigh one that is up to date.
+// oldest lets a record that is known to have waited for over 30 s outweigh an unknown
+// lane, so that an alert keeps firing. An unknown lane outweighs any shorter wait.
 func oldest(a, b *float64) *float64 {
 	rank := func(seconds *float64) float64 {
 		if seconds == nil {
-			return 1e-12
+			return 30
 		}
 		return *seconds
 	}

@@ -113,6 +113,9 @@ func Summarise(r Report) Overview {
 	o.Lanes = slices.DeleteFunc(o.Lanes, func(l Lane) bool { return l.State == Running && l.LagSeconds != nil && *l.LagSeconds == 0 })
 	slices.SortFunc(o.Lanes, Worse)
 	o.Lanes, o.Losses, o.Cleaner = o.Lanes[:min(len(o.Lanes), listed)], o.Losses[:min(len(o.Losses), listed)], CleanerByTopic(r.Cleaner)
+	for i := range o.Fleet {
+		o.Fleet[i].Topics = nil
+	}
 	for i, sync := range o.GroupSyncs {
 		for _, g := range sync.Groups {
 			ready := Readiness{Group: g.Group, Target: g.Target, Saved: g.Saved, Partitions: len(g.Commits), NotReady: g.Exception()}

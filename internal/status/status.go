@@ -132,4 +132,5 @@ type Report struct {
 	Daemon     Daemon      `json:"daemon"`
 	Clusters   []Cluster   `json:"clusters"`
 	History    []History   `json:"history"`
+	Fleet      []Member    `json:"fleet,omitempty"`
 }

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -32,12 +33,14 @@ type Options struct {
 	Settings []string // extra lines of server.properties
 	// Listeners are more of them, for a cluster of one broker.
 	Listeners []string
+	// Namespace and Host place a cluster of one broker elsewhere than on our loopback.
+	Namespace, Host string
 }
 
 // Real is an Apache Kafka cluster on loopback. Its brokers are numbered from 1.
 type Real struct {
 	Options
-	dir       string
+	dir, id   string
 	ports     [][2]int // for clients, and for the controller or ZooKeeper
 	zooKeeper *daemon.Process
 	mu        sync.Mutex
@@ -68,7 +71,8 @@ func StartReal(ctx context.Context, opt Options) (*Real, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Real{Options: opt, dir: dir, brokers: map[int]*daemon.Process{}}
+	opt.Host = cmp.Or(opt.Host, "127.0.0.1")
+	c := &Real{Options: opt, id: "A" + rand.Text()[:20] + "A", dir: dir, brokers: map[int]*daemon.Process{}}
 	for range opt.Nodes {
 		c.ports = append(c.ports, [2]int{FreePort(), FreePort()})
 	}
@@ -89,28 +93,35 @@ func (c *Real) boot(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	clusterID := "A" + rand.Text()[:20] + "A"
 	var group errgroup.Group
 	for node := 1; node <= c.Nodes; node++ {
-		group.Go(func() error {
-			name := fmt.Sprintf("broker-%d.properties", node)
-			err := writeFiles(c.dir, map[string]string{name: c.settings(node)})
-			if err == nil && !c.Release.zooKeeper() {
-				_, err = c.Release.Tool(ctx, "kafka.tools.StorageTool", "format", "-c", filepath.Join(c.dir, name), "-t", clusterID)
-			}
-			if err != nil {
-				return err
-			}
-			return c.Start(ctx, node)
-		})
+		group.Go(func() error { return c.install(ctx, node) })
 	}
 	return group.Wait()
+}
+
+func (c *Real) install(ctx context.Context, node int) error {
+	name := fmt.Sprintf("broker-%d.properties", node)
+	err := writeFiles(c.dir, map[string]string{name: c.settings(node)})
+	if err == nil && !c.Release.zooKeeper() {
+		_, err = c.Release.Tool(ctx, "kafka.tools.StorageTool", "format", "-c", filepath.Join(c.dir, name), "-t", c.id)
+	}
+	if err != nil {
+		return err
+	}
+	return c.Start(ctx, node)
+}
+
+// Add starts one more broker, which is no controller.
+func (c *Real) Add(ctx context.Context) error {
+	c.ports = append(c.ports, [2]int{FreePort()})
+	return c.install(ctx, len(c.ports))
 }
 
 func (c *Real) settings(node int) string {
 	ports := c.ports[node-1]
 	lines := []string{
-		"log.dirs=" + c.DataDir(node), "auto.create.topics.enable=false", "group.initial.rebalance.delay.ms=0",
+		"log.dirs=" + c.DataDir(node), fmt.Sprint("broker.rack=rack-", node), "auto.create.topics.enable=false", "group.initial.rebalance.delay.ms=0",
 		"offsets.topic.num.partitions=1", "transaction.state.log.num.partitions=1",
 		fmt.Sprintf("default.replication.factor=%[1]d\noffsets.topic.replication.factor=%[1]d\ntransaction.state.log.replication.factor=%[1]d", c.Nodes),
 		fmt.Sprintf("min.insync.replicas=%[1]d\ntransaction.state.log.min.isr=%[1]d", c.Nodes/2+1),
@@ -119,11 +130,15 @@ func (c *Real) settings(node int) string {
 		lines = append(lines, fmt.Sprintf("broker.id=%d\nlisteners=PLAINTEXT://127.0.0.1:%d\nzookeeper.connect=127.0.0.1:%d", node, ports[0], c.ports[0][1]))
 	} else {
 		var voters []string
-		for i, p := range c.ports {
+		for i, p := range c.ports[:c.Nodes] {
 			voters = append(voters, fmt.Sprintf("%d@127.0.0.1:%d", i+1, p[1]))
 		}
-		lines = append(lines, "process.roles=broker,controller", "controller.listener.names=CONTROLLER", "controller.quorum.voters="+strings.Join(voters, ","),
-			fmt.Sprintf("node.id=%d\nlisteners=PLAINTEXT://127.0.0.1:%d,%s", node, ports[0], strings.Join(append([]string{fmt.Sprint("CONTROLLER://127.0.0.1:", ports[1])}, c.Listeners...), ",")))
+		roles, listeners := "broker", append([]string{"PLAINTEXT://" + c.Addrs()[node-1]}, c.Listeners...)
+		if node <= c.Nodes {
+			roles, listeners = "broker,controller", append(listeners, fmt.Sprint("CONTROLLER://127.0.0.1:", ports[1]))
+		}
+		lines = append(lines, "process.roles="+roles, "controller.listener.names=CONTROLLER", "controller.quorum.voters="+strings.Join(voters, ","),
+			fmt.Sprint("node.id=", node), "listeners="+strings.Join(listeners, ","))
 	}
 	return strings.Join(append(lines, c.Settings...), "\n") + "\n"
 }
@@ -132,6 +147,9 @@ func (c *Real) launch(ctx context.Context, name, class string) (*daemon.Process,
 	cmd, err := c.Release.Java(context.WithoutCancel(ctx), c.JVM, class, filepath.Join(c.dir, name+".properties"))
 	if err != nil {
 		return nil, err
+	}
+	if c.Namespace != "" {
+		cmd = daemon.Command(context.WithoutCancel(ctx), "ip", append([]string{"netns", "exec", c.Namespace}, cmd.Args...)...)
 	}
 	return daemon.Start(cmd)
 }
@@ -142,7 +160,7 @@ func (c *Real) DataDir(node int) string { return filepath.Join(c.dir, fmt.Sprint
 // Addrs lists the brokers' addresses.
 func (c *Real) Addrs() (addrs []string) {
 	for _, p := range c.ports {
-		addrs = append(addrs, fmt.Sprint("127.0.0.1:", p[0]))
+		addrs = append(addrs, fmt.Sprint(c.Host, ":", p[0]))
 	}
 	return addrs
 }

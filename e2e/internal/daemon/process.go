@@ -120,3 +120,9 @@ func (p *Process) PeakMemory() (int64, error) {
 	n, err := strconv.ParseInt(kib, 10, 64)
 	return n << 10, err
 }
+
+// OpenFiles counts the descriptors that are open now. It needs Linux.
+func (p *Process) OpenFiles() int {
+	entries, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", p.cmd.Process.Pid))
+	return len(entries)
+}

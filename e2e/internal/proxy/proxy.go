@@ -39,6 +39,8 @@ type Proxy struct {
 	judge    func(*kmsg.ProduceRequest) Verdict
 	delayed  []delayed
 	produced int64
+	fetched  map[string]int64 // by broker
+	refused  []kmsg.Key
 }
 
 type delayed struct {
@@ -48,7 +50,7 @@ type delayed struct {
 
 // Start makes a proxy to the cluster that has a broker at addr.
 func Start(addr string) (*Proxy, error) {
-	p := &Proxy{routes: map[net.Listener]string{}, sessions: map[*session]bool{}}
+	p := &Proxy{routes: map[net.Listener]string{}, sessions: map[*session]bool{}, fetched: map[string]int64{}}
 	var err error
 	p.seed, err = p.front(addr)
 	return p, err
@@ -84,8 +86,8 @@ func (p *Proxy) change(cut bool, do func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	do()
-	for s := range p.sessions {
-		if cut {
+	if cut {
+		for s := range p.sessions {
 			s.cut()
 		}
 	}
@@ -130,6 +132,16 @@ func (p *Proxy) Produced() int64 {
 	defer p.mu.Unlock()
 	return p.produced
 }
+
+// Fetched is the bytes of fetch responses from one broker so far.
+func (p *Proxy) Fetched(broker string) int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.fetched[broker]
+}
+
+// Refuse cuts any connection on which one of these requests is sent.
+func (p *Proxy) Refuse(keys ...kmsg.Key) { p.change(false, func() { p.refused = keys }) }
 
 // Release sends the delayed requests, waits for the answers and counts them.
 func (p *Proxy) Release() (int, error) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -96,6 +97,10 @@ func (s *session) forwardRequests() {
 			continue
 		}
 		x := exchange{key: int16(be.Uint16(frame[4:])), version: int16(be.Uint16(frame[6:]))}
+		var refused bool
+		if s.proxy.change(false, func() { refused = slices.Contains(s.proxy.refused, kmsg.Key(x.key)) }); refused {
+			return
+		}
 		if x.key == kmsg.Produce.Int16() {
 			if x.verdict = s.judge(frame, x.version); x.verdict == Delay {
 				return
@@ -139,7 +144,11 @@ func (s *session) readReplies(answered chan<- exchange) {
 			s.cut()
 			continue
 		}
-		s.proxy.change(false, func() { x.due = time.Now().Add(s.proxy.latency) })
+		s.proxy.change(false, func() {
+			if x.due = time.Now().Add(s.proxy.latency); x.key == kmsg.Fetch.Int16() {
+				s.proxy.fetched[s.broker.RemoteAddr().String()] += int64(len(x.reply))
+			}
+		})
 		answered <- x
 	}
 }

@@ -28,14 +28,14 @@ function topicButton(name, row) {
 const tables = {
   topics: new Table("topics", [{ ...text("Topic", "topic", "prose"), show: topicButton }, text("Target", "target", "wide"), ...figures,
     { title: "Partitions", kind: "number wide", value: (row) => Object.values(row.states).reduce((a, b) => a + b) }], "No topic matches.", 2),
-  partitions: new Table("partitions", [text("Partition", "partition"), ...figures, when("Since", "since", "wide"), text("Daemon", "daemon", "wide"), text("Cause", "cause", "prose")], "", 1),
+  partitions: new Table("partitions", [text("Partition", "partition"), ...figures, when("Since", "since", "wide"), text("Daemon", "daemon", "wide"), text("Cause", "cause", "prose wide")], "", 1),
   brokers: new Table("brokers", [text("Cluster", "cluster"), text("Address", "address"),
     { ...text("State", "reachable"), show: (up, b) => (up == null ? badge("not tried", "quiet") : up ? badge("reachable", "good") : badge(`failed at ${b.stage}`, "bad")) }], "No broker is known yet."),
   groups: new Table("groups", [text("Group", "group", "prose"), text("Target", "target", "wide"), when("Last commit", "saved"), { title: "Failover", kind: "prose", value: readiness,
     show: (words, g) => el("span", g.not_ready ? "bad" : g.shortfall || g.inexact ? "warn" : "good", words) }], "No group follows.", 3),
   spool: new Table("spool", [text("Topic", "topic", "prose"), text("Class", "class", "wide"), number("Size", "bytes", bytes), number("Saved", "saved", bytes), text("Cleaner", "cleaner", "prose")], "The spool is empty.", 2, true),
   losses: new Table("losses", [when("When", "time"), { title: "Partition", kind: "prose", value: (l) => `${l.topic}-${l.partition}` }, { title: "What", kind: "prose", value: (l) => l.kind.replaceAll("_", " ") },
-    { title: "Offsets", kind: "wide", value: (l) => l.from, show: (from, l) => (l.to > from ? `${from}–${l.to - 1}` : from) }, number("Lost", "lost"), number("Repeated", "repeated", count, "wide")], "None.", 0, true),
+    { title: "Offsets", kind: "wide", value: (l) => l.from, show: (from, l) => (l.to > from + 1 ? `${from}–${l.to - 1}` : from) }, number("Lost", "lost"), number("Repeated", "repeated", count, "wide")], "None.", 0, true),
   fleet: new Table("fleet", [text("Daemon", "name", "prose"), text("Target", "target"), text("State", "state"), number("Lanes", "lanes"), number("Records/s", "records_per_second")], ""),
   drift: new Table("drift", [text("Topic", "target_topic", "prose"), text("Setting", "setting"), text("Source", "on_source"), text("Target", "on_target")], ""),
 };

@@ -24,6 +24,7 @@ func (l *lane) bind(ctx context.Context, _ *state.Store) error {
 		return awaitSource(cmp.Or(l.source.View().Trouble, errNoSource))
 	}
 	if l.log != nil && l.log.Identity().ID == p.Log && slices.Contains(logs, l.log) {
+		l.setFetching(l.assigned())
 		return nil
 	}
 	log := recognise(logs, *p)
@@ -36,6 +37,7 @@ func (l *lane) bind(ctx context.Context, _ *state.Store) error {
 	l.log, l.reader, p.Log = log, log.NewReader(), log.Identity().ID
 	l.publish(&l.writer.Claim)
 	l.bound.Store(true)
+	l.setFetching(l.assigned())
 	l.link.Source.Release()
 	return nil
 }

@@ -31,6 +31,7 @@ type lane struct {
 	sender   atomic.Pointer[line] // nil while the lane is being mended
 	bound    atomic.Bool          // its position is known to belong to the log that it names
 	recalled atomic.Bool          // someone wants it mended
+	fetching atomic.Bool          // its partition should be fetched for it
 	keyed    atomic.Bool          // its records are placed by key
 
 	// The rest, down to mu, is the holder's.
@@ -42,8 +43,10 @@ type lane struct {
 	stash  *stash
 	flow
 	mending
-	heeded      bool // we have looked where MirrorMaker stopped
-	reachedGoal bool // all that the source held at the start is delivered
+	heeded      bool      // we have looked where MirrorMaker stopped
+	giving      *giving   // nil unless the lane is moving to another daemon
+	behindAt    time.Time // when it last had a backlog
+	reachedGoal bool      // all that the source held at the start is delivered
 
 	mu     sync.Mutex
 	view   view
@@ -91,6 +94,10 @@ type view struct {
 	claim    state.ClaimID
 	checked  int64 // the target's end, if nothing is in flight
 	idle     bool
+	// A dormant lane is another daemon's, which last showed it as remote.
+	dormant   bool
+	keepUntil int64
+	remote    *status.Lane
 
 	records, bytes int64
 	incidents      map[string]int64
@@ -109,8 +116,8 @@ func (l *lane) Wake() {
 func (l *lane) Need() ingest.Need {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.fault != nil {
-		return ingest.Need{TopicID: l.latestTopicID(), Next: math.MaxInt64}
+	if l.fault != nil || l.spare() {
+		return ingest.Need{Next: math.MaxInt64}
 	}
 	n := need(l.view.Position)
 	n.Sure = l.bound.Load() || !l.view.Filled

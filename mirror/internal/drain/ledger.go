@@ -52,6 +52,7 @@ type ledger struct {
 	woken pause.Signal
 	saved []byte // only the goroutine that saves uses it
 
+	shared  sync.Once
 	looking sync.Mutex
 	lookups map[*config.Mirror]lookup
 
@@ -169,7 +170,7 @@ func (g *ledger) save(ctx context.Context) {
 }
 
 // origin is where the lane starts if the target has no history of it.
-func (l *lane) origin() (state.Position, error) {
+func (l *lane) origin(store *state.Store) (state.Position, error) {
 	g, c := l.link.ledger, l.cursor()
 	g.mu.Lock()
 	unplaced, inherited := g.unplaced[l], g.Inherited && !resumes(l.mirror)
@@ -178,8 +179,13 @@ func (l *lane) origin() (state.Position, error) {
 		if unplaced != nil {
 			return state.Position{}, unplaced
 		} else if c = l.cursor(); c.Position != nil {
+			if l.link.fleet != nil {
+				g.shared.Do(func() { g.shareOrigins(store) })
+			}
 			return *c.Position, nil
 		}
+	} else if p, ok := origins.All(store, l.key().Source, l.target.Topic)["start"][l.source.Partition]; ok && !l.reseed && !p.TopicID.Differs(l.latestTopicID()) {
+		return p, nil
 	}
 	logs, source := l.source.Logs(), l.source.View()
 	if len(logs) == 0 || !l.link.Source.Contact().Tried && source.Seen.IsZero() {

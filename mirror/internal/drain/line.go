@@ -70,15 +70,19 @@ func (s *line) waiting() int {
 	return len(s.ready)
 }
 
-// dismiss hands a lane with nothing in flight over for mending.
-func (s *line) dismiss(ctx context.Context, l *lane) {
+func (s *line) remove(l *lane) {
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	if s.lanes[l] {
 		s.ready = slices.DeleteFunc(s.ready, func(other *lane) bool { return other == l })
 	}
 	delete(s.lanes, l)
 	l.sender.Store(nil)
-	s.mu.Unlock()
+}
+
+// dismiss hands a lane with nothing in flight over for mending.
+func (s *line) dismiss(ctx context.Context, l *lane) {
+	s.remove(l)
 	l.dropStash()
 	l.park(ctx, l.trouble)
 }

@@ -26,6 +26,7 @@ import (
 	"mirrord/internal/notice"
 	"mirrord/internal/pause"
 	"mirrord/internal/status"
+	"mirrord/mirror/internal/fleet"
 	"mirrord/mirror/internal/handover"
 	"mirrord/mirror/internal/ingest"
 	"mirrord/mirror/internal/state"
@@ -65,11 +66,15 @@ type Link struct {
 	keeper       *topics.Keeper
 	board        *notice.Board
 	buffers      *memory.Budget
+	quickBuffers *memory.Budget // for lanes without a backlog, which must not wait for the others
 	stashes      *semaphore.Weighted
 	paces        map[*config.Mirror]*pause.Pace
 	precedence   precedence
 	refresh      time.Duration
 	ledger       *ledger
+	fleet        *fleet.Member // nil for a daemon on its own
+	peers        peers
+	syncedSaved  time.Time
 	queue        queue
 	timeDelivery func(delay time.Duration, bytes int) // nil if nobody asks
 	committed    map[string]kafka.Commits             // by commit_group
@@ -85,14 +90,17 @@ type Link struct {
 	abort   context.Context
 	workers sync.WaitGroup
 
-	mu        sync.Mutex
-	groups    status.GroupSync
-	history   []status.Point
-	lanes     []*lane
-	writers   map[kafka.TopicPartition]*lane // by target partition
-	senders   map[int32][]*sender
-	shufflers map[string]*shuffler // by target topic
-	spans     map[int32]*coalesce.Batch[kafka.TopicPartition, map[kafka.TopicPartition]kafka.Span]
+	mu           sync.Mutex
+	groups       status.GroupSync
+	history      []status.Point
+	shareCounts  map[string]int32
+	members      []status.Member // the fleet's others
+	leaderSynced *time.Time
+	lanes        []*lane
+	writers      map[kafka.TopicPartition]*lane // by target partition
+	senders      map[pool][]*sender
+	shufflers    map[string]*shuffler // by target topic
+	spans        map[int32]*coalesce.Batch[kafka.TopicPartition, map[kafka.TopicPartition]kafka.Span]
 }
 
 // session is the link's hold on the target's state topic.
@@ -105,9 +113,9 @@ type session struct {
 // the start of the run or stops flowing.
 func NewLink(opt Options, changed pause.Signal) *Link {
 	k := &Link{
-		Options: opt, board: notice.NewBoard(opt.Log), buffers: memory.NewBudget(opt.SendMemory), changed: changed,
+		Options: opt, board: notice.NewBoard(opt.Log), buffers: memory.NewBudget(opt.SendMemory - opt.SendMemory/4), quickBuffers: memory.NewBudget(opt.SendMemory / 4), changed: changed,
 		stashes: semaphore.NewWeighted(maxStashes), paces: map[*config.Mirror]*pause.Pace{}, refresh: opt.Mirrors[0].RefreshInterval,
-		writers: map[kafka.TopicPartition]*lane{}, senders: map[int32][]*sender{}, shufflers: map[string]*shuffler{},
+		writers: map[kafka.TopicPartition]*lane{}, senders: map[pool][]*sender{}, shufflers: map[string]*shuffler{},
 		spans: map[int32]*coalesce.Batch[kafka.TopicPartition, map[kafka.TopicPartition]kafka.Span]{},
 	}
 	for _, m := range opt.Mirrors {
@@ -117,7 +125,11 @@ func NewLink(opt Options, changed pause.Signal) *Link {
 	opt.Target.ID = k.ledger.ClusterID
 	k.cluster = kafka.NewCluster(opt.Target)
 	k.keeper = topics.NewKeeper(k.cluster, k, opt.Log)
+	if k.shareCounts = map[string]int32{}; opt.Config.Fleet != "" {
+		k.fleet = k.newMember()
+	}
 	k.queue.ready = pause.NewSignal()
+	k.restoreSynced()
 	k.opening, k.taking = coalesce.NewCall(k.open), coalesce.NewBatch(k.takeAll)
 	return k
 }
@@ -137,6 +149,8 @@ func (k *Link) Attach(p *ingest.Partition) {
 		name, fault := m.Rename.Apply(m.Source, p.Topic)
 		l := &lane{link: k, mirror: m, source: p, target: kafka.TopicPartition{Topic: name, Partition: p.Partition}, fault: fault, policy: p.Policy()}
 		if k.enrol(l) {
+			l.fetching.Store(l.assigned())
+			l.setDormant(!l.assigned())
 			k.ledger.restore(l)
 			p.Follow(l)
 			k.queue.push(l, 0)
@@ -158,7 +172,7 @@ func (k *Link) enrol(l *lane) bool {
 		l.fault = fmt.Errorf("topic %s is already mirrored to %s", other.source.Topic, l.target.Topic)
 	}
 	l.view.Condition = status.Condition{State: status.Starting, Since: time.Now()}
-	k.lanes = append(k.lanes, l)
+	k.lanes, k.shareCounts[l.source.Topic] = append(k.lanes, l), max(k.shareCounts[l.source.Topic], l.share()+1)
 	return true
 }
 
@@ -178,6 +192,9 @@ func (k *Link) Run(ctx context.Context) {
 	k.workers.Go(func() { k.syncGroups(ctx) })
 	k.workers.Go(func() { k.syncACLs(ctx) })
 	k.workers.Go(func() { k.keepCommits(ctx) })
+	if k.fleet != nil {
+		k.workers.Go(func() { k.fleet.Run(ctx, k.cluster) })
+	}
 	k.dispatch(ctx)
 	timer := time.AfterFunc(stopGrace, cancel)
 	defer timer.Stop()
@@ -272,7 +289,7 @@ func (k *Link) span(ctx context.Context, route kafka.Route) (kafka.Span, error) 
 	return spans[route.TopicPartition], cmp.Or(err, spans[route.TopicPartition].Err)
 }
 
-// assign hands a mended lane to the least loaded sender of its leader.
+// assign hands a mended lane to the least loaded sender of its kind and its leader.
 func (k *Link) assign(ctx context.Context, l *lane) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -280,15 +297,16 @@ func (k *Link) assign(ctx context.Context, l *lane) {
 		k.shuffle(ctx, l)
 		return
 	}
+	at := pool{l.route.Broker, l.heavy()}
 	var best *sender
-	for _, s := range k.senders[l.route.Broker] {
+	for _, s := range k.senders[at] {
 		if best == nil || s.load() < best.load() {
 			best = s
 		}
 	}
-	if best == nil || best.load() > 0 && len(k.senders[l.route.Broker]) < k.cluster.Connections() {
-		best = newSender(k, l.route.Broker)
-		k.senders[l.route.Broker] = append(k.senders[l.route.Broker], best)
+	if best == nil || best.load() > 0 && len(k.senders[at]) < k.cluster.Connections(at.bulk) {
+		best = newSender(k, at)
+		k.senders[at] = append(k.senders[at], best)
 		k.workers.Go(func() { best.run(ctx) })
 	}
 	best.adopt(l)

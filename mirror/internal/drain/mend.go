@@ -73,11 +73,13 @@ func (l *lane) mend(ctx context.Context) {
 // park shows why the lane is not flowing, and queues it to be mended.
 func (l *lane) park(ctx context.Context, err error) {
 	var delay time.Duration
-	if err != nil && !errors.Is(err, errAgain) {
+	if errors.Is(err, errDormant) {
+		delay = time.Hour
+	} else if err != nil && !errors.Is(err, errAgain) {
 		o := classify(err)
 		l.show(ctx, o.condition())
 		l.since, delay = time.Now(), l.link.tick()
-		if o.state == status.Retrying || o.state == status.Waiting {
+		if o.state == status.Retrying || o.state == status.Waiting || o.state == status.Starting {
 			delay = l.backoff.Next()
 		}
 	}
@@ -123,7 +125,7 @@ func (l *lane) repair(ctx context.Context) error {
 		l.writer = nil
 	}
 	for _, step := range []func(context.Context, *state.Store) error{
-		l.heedReseed, l.standBy, l.respectPromotion, l.findTarget, l.reconcile, l.take, l.heedRollback, l.obey, l.checkHold, l.bind, l.bridge,
+		l.heedReseed, l.heedFleet, l.standBy, l.respectPromotion, l.findTarget, l.reconcile, l.take, l.heedRollback, l.obey, l.handOver, l.checkHold, l.bind, l.bridge,
 	} {
 		if err := step(ctx, s.store); err != nil {
 			return err
@@ -276,7 +278,7 @@ func (l *lane) take(ctx context.Context, store *state.Store) (err error) {
 		}
 	}
 	if _, known := store.Current(request.Lane); !known || l.reseed {
-		if request.Origin, err = l.origin(); err != nil {
+		if request.Origin, err = l.origin(store); err != nil {
 			return err
 		}
 	}
@@ -323,6 +325,7 @@ func (l *lane) checkHold(ctx context.Context, store *state.Store) error {
 	if w.Hold == "" {
 		return nil
 	}
+	l.setFetching(l.assigned())
 	if err := store.Flush(ctx); err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -33,7 +34,9 @@ func (k *Link) Command(ctx context.Context, c control.LaneCommand) (outcomes []c
 			continue
 		}
 		outcome := control.LaneOutcome{Lane: s, Applies: applies(c, s)}
-		if outcome.Applies && !c.DryRun {
+		if outcome.Applies && s.Remote {
+			outcome.Error = "daemon " + cmp.Or(s.Daemon, "of another host") + " carries it; run this there"
+		} else if outcome.Applies && !c.DryRun {
 			o := &order{c, s.NextOffset, make(chan error, 1)}
 			l.mu.Lock()
 			l.orders = append(l.orders, o)

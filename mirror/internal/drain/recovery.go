@@ -3,7 +3,9 @@ package drain
 // What a link keeps on the target for a failover: groups, and how far behind it is.
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"log/slog"
 	"maps"
@@ -44,7 +46,7 @@ func (k *Link) report(store *state.Store) {
 	report := state.Report{Written: time.Now().UTC(), Behind: map[string]state.Backlog{}}
 	for _, l := range k.allLanes() {
 		source, latest := l.source.View(), l.source.Latest()
-		if latest == nil {
+		if latest == nil || l.snapshot().dormant {
 			continue
 		}
 		if !source.Seen.IsZero() && !errors.Is(source.Trouble, ingest.ErrTopicGone) && (report.Seen.IsZero() || source.Seen.Before(report.Seen)) {
@@ -68,19 +70,23 @@ func (k *Link) syncGroups(ctx context.Context) {
 		sync.Inherit = points.inherit
 	}
 	for pause.For(ctx, k.refresh) {
+		k.saveSynced()
 		s := k.session.Load()
 		if s == nil {
 			continue
 		}
 		mirrors := map[state.Lane]*config.Mirror{}
 		for _, l := range k.allLanes() {
-			if claim, _ := s.store.Current(l.key()); claim.Owner == k.Owner && claim.Hold != state.Promoted {
+			if claim, _ := s.store.Current(l.key()); claim.Started && (claim.Owner == k.Owner || k.fleet != nil) && claim.Hold != state.Promoted {
 				mirrors[l.key()], points.mirrors[l.target.Topic], sync.Withheld[l.target.Topic] = l.mirror, l.mirror, l.mirror.SaveGroupsOnly
 			}
 		}
 		follows := groups.Matching(k.Mirrors, func(lane state.Lane, m *config.Mirror) bool { return mirrors[lane] == m }, nil)
+		sync.Watching = !k.leads()
 		moved, err := sync.Round(ctx, s.store, slices.Collect(maps.Keys(mirrors)), follows)
-		k.board.Track(ctx, "checkpoints", points.emit(ctx, moved), "cannot write checkpoints", "checkpoints are written again")
+		if k.leads() {
+			k.board.Track(ctx, "checkpoints", points.emit(ctx, moved), "cannot write checkpoints", "checkpoints are written again")
+		}
 		k.board.Track(ctx, "groups", err, "cannot sync groups", "groups are synced again")
 		k.showGroups(ctx, moved, err)
 	}
@@ -98,8 +104,27 @@ func (k *Link) showGroups(ctx context.Context, moved []status.Group, failure err
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.groups.Groups = moved; complete {
+	if k.groups.Groups = moved; !k.leads() {
+		k.groups.LastSuccess = cmp.Or(k.leaderSynced, k.groups.LastSuccess)
+	} else if complete {
 		k.groups.LastSuccess = new(time.Now())
+	}
+}
+
+func (k *Link) syncedNote() string { return "synced-" + k.Target.Name }
+
+// restoreSynced keeps a restart or a reload from changing the age of the last sync by much.
+func (k *Link) restoreSynced() {
+	if data, _ := k.Spool.Note(k.Source.Kafka().Name, k.syncedNote()); json.Unmarshal(data, &k.syncedSaved) == nil {
+		k.groups.LastSuccess = new(k.syncedSaved)
+	}
+}
+
+func (k *Link) saveSynced() {
+	if sync, _ := k.Groups(); sync.LastSuccess != nil && sync.LastSuccess.Sub(k.syncedSaved) > 30*time.Second {
+		k.syncedSaved = *sync.LastSuccess
+		data, _ := k.syncedSaved.MarshalJSON()
+		_ = k.Spool.SaveNote(k.Source.Kafka().Name, k.syncedNote(), data) // the spool's sync reports a failing disk
 	}
 }
 

@@ -17,6 +17,9 @@ const (
 	requestBytes = 900 << 10
 	benchBytes   = 4 << 20
 
+	backlogBytes = 128 << 10
+	calmAfter    = 10 * time.Second
+
 	planTimeout = 10 * time.Second
 	idleTimeout = time.Minute
 )
@@ -24,11 +27,27 @@ const (
 // errNotSent marks the failure of a request that never left.
 var errNotSent = errors.New("not sent")
 
+// pool is the connections of one kind to one broker. Lanes with a backlog have their
+// own, so that a quiet one never waits behind a large request.
+type pool struct {
+	broker int32
+	bulk   bool
+}
+
+// heavy reports whether the lane has a backlog, or has had one lately.
+func (l *lane) heavy() bool {
+	now := time.Now()
+	if l.reader.Ahead(l.read) > backlogBytes {
+		l.behindAt = now
+	}
+	return now.Sub(l.behindAt) < calmAfter
+}
+
 // sender pipelines its lanes' batches over one connection to one broker.
 type sender struct {
 	*line
-	link   *Link
-	broker int32
+	link *Link
+	pool
 
 	// The rest belongs to run.
 	pipe     *pipe
@@ -48,8 +67,8 @@ type request struct {
 	err                error
 }
 
-func newSender(k *Link, broker int32) *sender {
-	return &sender{link: k, broker: broker, line: newLine()}
+func newSender(k *Link, at pool) *sender {
+	return &sender{link: k, pool: at, line: newLine()}
 }
 
 func (s *sender) run(ctx context.Context) {
@@ -111,7 +130,11 @@ func (s *sender) saveProgress(ctx context.Context) {
 // send makes one request from the lanes that are ready, a batch each, in turn.
 func (s *sender) send(ctx context.Context) {
 	unreachable := s.connect(ctx) // first, so that a dead broker holds no buffer
-	buf, err := s.link.buffers.Borrow(ctx, benchBytes)
+	budget := s.link.quickBuffers
+	if s.bulk {
+		budget = s.link.buffers
+	}
+	buf, err := budget.Borrow(ctx, benchBytes)
 	if err != nil {
 		return
 	}
@@ -148,7 +171,14 @@ func (s *sender) gather(ctx context.Context, b *bench) *request {
 	// A lane that is woken meanwhile joins the line behind these, so none gets two batches.
 	for n := s.waiting(); n > 0 && len(b.batches) < requestBytes; n-- {
 		l := s.pop()
-		if l.leaving = l.leaving || l.recalled.Load(); !l.leaving && l.canSend() && s.mayGo(l) {
+		if l.leaving = l.leaving || l.recalled.Load(); !l.leaving && l.heavy() != s.bulk {
+			if l.flights == 0 {
+				s.remove(l)
+				s.link.assign(ctx, l)
+			}
+			continue
+		}
+		if !l.leaving && l.canSend() && s.mayGo(l) {
 			if f, out := l.prepare(b); out != nil {
 				l.depart(f)
 				l.spend(len(out))

@@ -63,6 +63,9 @@ func (s *shuffler) run(ctx context.Context) {
 		if s.waiting() > 0 {
 			s.turn(ctx)
 		}
+		if s.load() == 0 {
+			s.session = nil // another daemon may have the topic before we get it back
+		}
 		if time.Since(saved) >= s.link.tick() {
 			saved = time.Now()
 			for _, l := range s.held() {

@@ -42,16 +42,30 @@ func (k *Link) statusOf(lanes []*lane) []status.Lane {
 // Cluster reports on the target.
 func (k *Link) Cluster() status.Cluster { return k.cluster.Status() }
 
+func (l *lane) bareStatus() status.Lane {
+	s := status.Lane{Source: l.mirror.Source, Target: l.link.Target.Name, Topic: l.source.Topic, Partition: l.source.Partition, TargetTopic: l.target.Topic}
+	if l.link.fleet != nil {
+		s.Daemon = l.link.fleet.Name
+	}
+	return s
+}
+
 func (l *lane) status() status.Lane {
+	s := l.bareStatus()
 	l.mu.Lock()
 	v := l.view
-	s := status.Lane{
-		Source: l.mirror.Source, Target: l.link.Target.Name, Topic: l.source.Topic, Partition: l.source.Partition,
-		TargetTopic: l.target.Topic, Condition: v.Condition, Incidents: maps.Clone(v.incidents), Losses: v.Losses,
-		Figures: status.Figures{
-			DeliveredRecords: v.records, DeliveredBytes: v.bytes, LostRecords: v.Lost, RepeatedRecords: v.Repeated,
-			RecordsPerSecond: v.trend.recordRate, BytesPerSecond: v.trend.byteRate,
-		},
+	if s.Condition = v.Condition; v.dormant {
+		l.mu.Unlock()
+		s.Daemon, s.Remote = "", true
+		if v.remote != nil {
+			return *v.remote
+		}
+		return s
+	}
+	s.Incidents, s.Losses = maps.Clone(v.incidents), v.Losses
+	s.Figures = status.Figures{
+		DeliveredRecords: v.records, DeliveredBytes: v.bytes, LostRecords: v.Lost, RepeatedRecords: v.Repeated,
+		RecordsPerSecond: v.trend.recordRate, BytesPerSecond: v.trend.byteRate,
 	}
 	need := need(v.Position)
 	l.mu.Unlock()
@@ -80,6 +94,9 @@ func (l *lane) addLag(f *status.Figures, source ingest.View, logs []*spool.Log, 
 	k, latest := &known, logs[len(logs)-1]
 	k.spooled, k.total = backlog(logs, next, source.End)
 	if f.DrainLagRecords, f.DrainLagSeconds = &k.spooled, &k.drain; k.spooled > 0 {
+		for _, end := logs[0].Range(); next >= end && len(logs) > 1; _, end = logs[0].Range() {
+			logs, next = logs[1:], logs[1].Identity().Fork
+		}
 		k.drain = l.waited(logs[0], next).Seconds()
 		f.LagSeconds = &k.drain
 	}
@@ -90,7 +107,7 @@ func (l *lane) addLag(f *status.Figures, source ingest.View, logs []*spool.Log, 
 	}
 	var waited time.Duration
 	if k.unfetched > 0 {
-		waited = time.Since(l.source.Arrival(latest, source.End-k.unfetched).Time(0))
+		waited = l.source.Unfetched(latest, source.End-k.unfetched)
 	}
 	k.ingest, k.lag = waited.Seconds(), max(k.drain, waited.Seconds())
 	f.LagRecords, f.LagSeconds, f.IngestLagRecords, f.IngestLagSeconds = &k.total, &k.lag, &k.unfetched, &k.ingest

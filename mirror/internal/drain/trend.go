@@ -64,7 +64,9 @@ func (t trend) catchUp(s *status.Lane) *float64 {
 func (k *Link) record(lanes []*lane, statuses []status.Lane) {
 	now, total := time.Now(), status.NoFigures()
 	for i, l := range lanes {
-		l.sample(statuses[i], now)
+		if !statuses[i].Remote {
+			l.sample(statuses[i], now)
+		}
 		total.Add(statuses[i].Figures)
 	}
 	k.mu.Lock()

@@ -27,8 +27,12 @@ func (k *Link) watch(ctx context.Context) {
 	k.workers.Go(func() {
 		// Apart from the rest, which waits for brokers that may be dead.
 		for pause.For(ctx, k.tick()) {
-			k.sumUp(ctx)
+			lanes := k.sumUp(ctx)
 			if s := k.session.Load(); s != nil {
+				if k.fleet != nil {
+					k.announce(s.store, lanes)
+					k.listen(s.store)
+				}
 				s.store.Beat(k.Owner)
 				k.report(s.store)
 				_ = s.store.Flush(ctx) // inspect reports it
@@ -114,14 +118,14 @@ func (k *Link) trim(ctx context.Context, store *state.Store) {
 }
 
 // sumUp logs, in one line each, the states that many lanes tend to share.
-func (k *Link) sumUp(ctx context.Context) {
+func (k *Link) sumUp(ctx context.Context) []status.Lane {
 	all := k.allLanes()
 	lanes := k.statusOf(all)
 	k.record(all, lanes)
 	for _, shared := range []status.State{status.Retrying, status.Waiting, status.Fenced} {
 		var affected []*status.Lane
 		for i := range lanes {
-			if lanes[i].State == shared && time.Since(lanes[i].Since) >= noteworthy {
+			if lanes[i].State == shared && !lanes[i].Remote && time.Since(lanes[i].Since) >= noteworthy {
 				affected = append(affected, &lanes[i])
 			}
 		}
@@ -132,4 +136,5 @@ func (k *Link) sumUp(ctx context.Context) {
 				slog.String("topic", first.Topic), slog.Int("partition", int(first.Partition)), slog.String("remedy", first.Remedy))
 		}
 	}
+	return lanes
 }

@@ -26,7 +26,7 @@ func (m Mover) placeByKey(lane state.Lane, offsets map[int32]int64) (all []statu
 
 // inherit adds MirrorMaker 2's last checkpoints to the groups that have not reached our maps.
 func (s *Sync) inherit(ctx context.Context, store *state.Store, saved map[string]state.Group, lanes map[state.Lane]*handover.Surveyed) error {
-	if s.Inherit == nil {
+	if s.Inherit == nil || s.Watching {
 		return nil
 	}
 	bySource := lanesBySource(lanes)

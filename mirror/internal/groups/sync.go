@@ -13,6 +13,7 @@ import (
 	"mirrord/config"
 	"mirrord/internal/kafka"
 	"mirrord/internal/status"
+	"mirrord/mirror/internal/fleet"
 	"mirrord/mirror/internal/handover"
 	"mirrord/mirror/internal/state"
 )
@@ -27,6 +28,8 @@ type Sync struct {
 	Inbound func(context.Context) (*state.Store, error)
 	// Inherit, unless nil, finds MirrorMaker 2's last checkpoint of a group.
 	Inherit func(ctx context.Context, group string, lane state.Lane) (state.Checkpoint, bool, error)
+	// Watching only reports, while another daemon does the work.
+	Watching bool
 	// Withheld is passed on to the Mover.
 	Withheld map[string]bool
 	renewed  time.Time
@@ -46,7 +49,7 @@ func Matching(mirrors []*config.Mirror, owns func(state.Lane, *config.Mirror) bo
 		matching := slices.DeleteFunc(slices.Clone(mirrors), func(m *config.Mirror) bool {
 			return !m.Follows(group) && !named || group == m.CommitGroup
 		})
-		if len(matching) == 0 || strings.HasPrefix(group, ScratchPrefix) {
+		if len(matching) == 0 || strings.HasPrefix(group, ScratchPrefix) || strings.HasPrefix(group, fleet.GroupPrefix) {
 			return nil
 		}
 		return func(lane state.Lane) bool {
@@ -59,7 +62,10 @@ func Matching(mirrors []*config.Mirror, owns func(state.Lane, *config.Mirror) bo
 // that were saved earlier are moved even if the source cannot be read, since
 // delivery from the spool may have reached their commits.
 func (s *Sync) Round(ctx context.Context, store *state.Store, lanes []state.Lane, follows Follows) ([]status.Group, error) {
-	unread := s.save(ctx, store, lanes, follows)
+	var unread error
+	if !s.Watching {
+		unread = s.save(ctx, store, lanes, follows)
+	}
 	if err := store.Flush(ctx); err != nil {
 		return nil, err
 	}
@@ -72,8 +78,8 @@ func (s *Sync) Round(ctx context.Context, store *state.Store, lanes []state.Lane
 	saved := store.Groups(s.Source.ID())
 	maps.DeleteFunc(saved, func(name string, _ state.Group) bool { return follows(name) == nil })
 	unread = cmp.Or(unread, s.inherit(ctx, store, saved, surveyed))
-	mover := Mover{Withheld: s.Withheld, Target: s.Target, Store: store, Lanes: surveyed, Renew: time.Since(s.renewed) > renewEvery}
-	if mover.Renew {
+	mover := Mover{DryRun: s.Watching, Withheld: s.Withheld, Target: s.Target, Store: store, Lanes: surveyed, Renew: time.Since(s.renewed) > renewEvery}
+	if mover.Renew && !s.Watching {
 		s.renewed = time.Now()
 	}
 	return mover.Move(ctx, saved), unread
@@ -88,21 +94,29 @@ func (s *Sync) save(ctx context.Context, store *state.Store, lanes []state.Lane,
 	if err != nil {
 		return err
 	}
-	saved := store.Groups(s.Source.ID())
+	names := slices.DeleteFunc(slices.Collect(maps.Keys(groups)), func(name string) bool { return follows(name) == nil })
+	commits := make([]kafka.Commits, len(names))
 	var group errgroup.Group
 	group.SetLimit(parallelGroups)
-	for name := range groups {
-		if on := follows(name); on != nil {
-			group.Go(func() error {
-				commits, err := s.Source.GroupCommits(ctx, name)
-				if merged := merge(saved[name], commits, lanes, on, inbound); err == nil && merged != nil {
-					store.SaveGroup(s.Source.ID(), name, *merged)
-				}
-				return err
-			})
+	for i, name := range names {
+		group.Go(func() (err error) {
+			commits[i], err = s.Source.GroupCommits(ctx, name)
+			return err
+		})
+	}
+	unread := group.Wait()
+	// Only after the commits, so that none that was made after a failover is saved.
+	if err := store.CatchUp(ctx); err != nil {
+		return err
+	}
+	lanes = slices.DeleteFunc(slices.Clone(lanes), store.Promoted)
+	saved := store.Groups(s.Source.ID())
+	for i, name := range names {
+		if merged := merge(saved[name], commits[i], lanes, follows(name), inbound); merged != nil {
+			store.SaveGroup(s.Source.ID(), name, *merged)
 		}
 	}
-	return group.Wait()
+	return unread
 }
 
 // inboundMaps gives the maps of the lanes that write to the source under unchanged

@@ -4,6 +4,7 @@ package ingest
 // record's timestamp counts only within the span in which we saw its offset appear.
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -33,6 +34,8 @@ type arrival struct {
 type arrivals struct {
 	Seen       int64                `json:"seen"`
 	Partitions map[string][]arrival `json:"partitions"`
+	// Trailing has the partitions that were last seen well before that.
+	Trailing map[string]int64 `json:"trailing,omitempty"`
 }
 
 // noteArrival takes in the source's end, before the view does. It needs p.mu.
@@ -45,7 +48,7 @@ func (p *Partition) noteArrival(end int64, now time.Time) {
 	if !p.view.Seen.IsZero() {
 		a.From = p.view.Seen.UnixMilli()
 	} else if p.recovered {
-		a.From = p.source.earlier.Seen
+		a.From = p.seenBefore
 	}
 	switch same := n > 0 && p.arrivals[n-1].Generation == a.Generation; {
 	case same && end <= p.arrivals[n-1].End:
@@ -104,7 +107,17 @@ func (p *Partition) Arrival(log *spool.Log, offset int64) Span {
 			return Span{a.From, a.At}
 		}
 	}
-	return Span{p.source.earlier.Seen, p.source.opened.UnixMilli()} // it came after the note was saved
+	if !p.view.Seen.IsZero() && log == p.logs[len(p.logs)-1] {
+		return Span{time.Now().UnixMilli(), time.Now().UnixMilli()} // it has just been delivered
+	}
+	return Span{p.seenBefore, p.source.opened.UnixMilli()} // it came after the note was saved
+}
+
+// Unfetched is how long an offset that is not in the spool has waited. Its timestamp
+// is not known, but is taken to follow that of the last batch fetched.
+func (p *Partition) Unfetched(latest *spool.Log, offset int64) time.Duration {
+	span := p.Arrival(latest, offset)
+	return time.Since(span.Time(cmp.Or(p.newest.Load(), span.From)))
 }
 
 // keepArrivals saves the note while there is a backlog, so that lag outlives a restart.
@@ -113,18 +126,8 @@ func (s *Source) keepArrivals(ctx context.Context) {
 	var savedAt time.Time
 	for wait, running := 300*time.Millisecond, true; running; wait = min(2*wait, 5*time.Second) {
 		running = pause.For(ctx, wait)
-		note := arrivals{Partitions: map[string][]arrival{}}
-		for _, p := range s.Partitions() {
-			p.mu.Lock()
-			if len(p.arrivals) > 0 {
-				note.Partitions[p.String()] = slices.Clone(p.arrivals)
-			}
-			if seen := p.view.Seen; !seen.IsZero() {
-				note.Seen = max(note.Seen, seen.UnixMilli())
-			}
-			p.mu.Unlock()
-		}
-		content, _ := json.Marshal(note.Partitions) // numbers and names cannot fail
+		note := s.currentArrivals()
+		content, _ := json.Marshal(arrivals{Partitions: note.Partitions, Trailing: note.Trailing}) // numbers and names cannot fail
 		if note.Seen == 0 || running && slices.Equal(content, saved) && time.Since(savedAt) < 30*time.Second {
 			continue
 		}
@@ -134,12 +137,30 @@ func (s *Source) keepArrivals(ctx context.Context) {
 	}
 }
 
+func (s *Source) currentArrivals() arrivals {
+	note := arrivals{Partitions: map[string][]arrival{}, Trailing: map[string]int64{}}
+	recent := time.Now().Add(-2*s.Refresh - 5*time.Second).UnixMilli()
+	for _, p := range s.Partitions() {
+		p.mu.Lock()
+		if len(p.arrivals) > 0 {
+			note.Partitions[p.String()] = slices.Clone(p.arrivals)
+		}
+		if seen := max(p.seenBefore, p.view.Seen.UnixMilli()); seen < recent {
+			note.Trailing[p.String()] = seen
+		} else {
+			note.Seen = max(note.Seen, seen)
+		}
+		p.mu.Unlock()
+	}
+	return note
+}
+
 // Headroom is how long the source will keep the first offset that is not fetched. It
 // reports false if nothing is known to remove it.
 func (p *Partition) Headroom(fetched int64, waited time.Duration) (left time.Duration, bounded bool) {
 	v := p.View()
 	if retention := p.Policy().SourceRetention; retention > 0 {
-		if newest := p.newest.Load(); waited > 5*time.Second && newest > 0 {
+		if newest := p.newest.Load(); waited > 5*time.Second && newest > 0 && fetched < v.FirstEnd {
 			waited = max(waited, time.Since(time.UnixMilli(newest))) // retention does go by timestamps
 		}
 		left, bounded = max(0, retention-waited), true

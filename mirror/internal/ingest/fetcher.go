@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,71 +18,48 @@ import (
 )
 
 const (
-	fetchWait = 500 * time.Millisecond
-	// fetchBytes leaves room for the response's own fields in a 4 MiB buffer.
-	fetchBytes = 4<<20 - 64<<10
+	fetchWait  = 500 * time.Millisecond
+	fetchBytes = 4 << 20
+	// An answer of backlogBytes that leaves more to fetch shows a backlog, as does one of twice that.
+	backlogBytes = 64 << 10
 	// holdBriefly is how soon a partition that could not be fetched is tried again.
 	holdBriefly = 50 * time.Millisecond
 )
 
-// slot is one connection to one broker.
-type slot struct {
-	broker int32
-	index  int
-}
-
 // fetcher fetches some of one broker's partitions over one connection.
 type fetcher struct {
+	pool
 	source   *Source
-	broker   int32
 	assigned atomic.Pointer[[]*Partition]
 	woken    pause.Signal
 
-	conn  *kafka.Conn
-	busy  map[*Partition]uint64 // the round in which each last had data
-	round uint64
-	wants []kafka.Want
-	asked []asked
+	conn    *kafka.Conn
+	session kafka.Session
+	asked   map[kafka.TopicPartition]*asked // those in the session
+	// Between sweeps over all its partitions, only those in again are looked at.
+	swept   *[]*Partition
+	sweptAt time.Time
+	again   []*Partition
+	lagging int // answers in the last response that left a backlog
 	sifter
 }
 
 type asked struct {
 	*Partition
-	log *spool.Log
+	log    *spool.Log
+	leader bool
+	fine   bool // its last answer was stored
 }
 
-// assign spreads the partitions over fetchers, and starts those that are new.
-func (s *Source) assign(ctx context.Context, wg *sync.WaitGroup) {
-	shares := map[slot][]*Partition{}
-	led := map[int32]int{}
-	meta := s.cluster.Metadata()
-	for _, p := range s.Partitions() {
-		route, err := meta.Route(p.TopicPartition)
-		if err != nil {
-			if p.View().Trouble == nil {
-				p.setTrouble(err, 0)
-			}
-			if kafka.Is(err, sarama.ErrLeaderNotAvailable) {
-				s.changed.Raise()
-			}
-			continue
-		}
-		slots := s.cluster.Connections()
-		if p.Policy().Recompress != nil {
-			slots = max(slots, s.Workshop.Workers()) // small fetches are recompressed where they arrive
-		}
-		at := slot{route.Broker, led[route.Broker] % slots}
-		led[route.Broker]++
-		shares[at] = append(shares[at], p)
-		if s.fetchers[at] == nil {
-			f := &fetcher{source: s, broker: at.broker, woken: pause.NewSignal(), busy: map[*Partition]uint64{}, sifter: sifter{workshop: s.Workshop}}
-			f.assigned.Store(new([]*Partition))
-			s.fetchers[at] = f
-			wg.Go(func() { f.run(ctx) })
-		}
-	}
-	for at, f := range s.fetchers {
-		f.assigned.Store(new(shares[at]))
+func newFetcher(s *Source, at pool) *fetcher {
+	f := &fetcher{pool: at, source: s, woken: pause.NewSignal(), asked: map[kafka.TopicPartition]*asked{}, sifter: sifter{workshop: s.Workshop}}
+	f.assigned.Store(new([]*Partition))
+	return f
+}
+
+func (f *fetcher) assign(partitions []*Partition) {
+	if !slices.Equal(partitions, *f.assigned.Load()) {
+		f.assigned.Store(&partitions)
 		f.woken.Raise()
 	}
 }
@@ -93,8 +69,8 @@ func (f *fetcher) run(ctx context.Context) {
 	var backoff pause.Backoff
 	for ctx.Err() == nil {
 		wait := f.gather()
-		if len(f.wants) == 0 {
-			if len(*f.assigned.Load()) == 0 {
+		if f.session.Len() == 0 {
+			if len(*f.swept) == 0 {
 				f.disconnect()
 				wait = time.Minute
 			}
@@ -108,6 +84,9 @@ func (f *fetcher) run(ctx context.Context) {
 		}
 		f.disconnect()
 		for _, a := range f.asked {
+			if a.fine = false; !a.leader {
+				f.source.shun()
+			}
 			a.setTrouble(fmt.Errorf("fetch from broker %d of %s: %w", f.broker, f.source.cluster.Name, err), 0)
 		}
 		f.source.changed.Raise()
@@ -122,51 +101,79 @@ func (f *fetcher) disconnect() {
 	}
 }
 
-// gather lists what to ask for, and says how long the broker may wait for it.
-// Partitions that had data longest ago go first: the broker fills a response in
-// order, so that keeps a backlog from starving a quiet partition.
+// gather brings the session up to date, and says how long the broker may wait.
 func (f *fetcher) gather() (wait time.Duration) {
-	f.wants, f.asked, wait = f.wants[:0], f.asked[:0], fetchWait
-	partitions := slices.Clone(*f.assigned.Load())
-	slices.SortStableFunc(partitions, func(a, b *Partition) int { return cmp.Compare(f.busy[a], f.busy[b]) })
-	meta, now := f.source.cluster.Metadata(), time.Now()
-	for _, p := range partitions {
-		route, err := meta.Route(p.TopicPartition)
-		log := p.Latest()
-		if err != nil || route.Broker != f.broker || log == nil || TopicID(log).Differs(route.TopicID) {
-			f.source.changed.Raise()
-			wait = holdBriefly
-			continue
+	meta, now, due := f.source.cluster.Metadata(), time.Now(), f.again
+	assigned := f.assigned.Load()
+	if !f.session.Incremental() || assigned != f.swept || now.Sub(f.sweptAt) > fetchWait/2+time.Duration(len(*assigned))*150*time.Microsecond {
+		f.swept, f.sweptAt, due = assigned, now, *assigned
+		for _, a := range f.asked {
+			if a.fetcher.Load() != f {
+				f.drop(a.Partition)
+			} else if a.fine && f.session.Incremental() {
+				a.confirm(now)
+			}
 		}
-		room := log.Room()
-		if room == 0 {
-			p.setTrouble(spool.ErrFull, 0)
-			f.source.Release()
-		}
-		if room == 0 || p.heldAt(now) {
-			wait = holdBriefly
-			continue
-		}
-		_, end := log.Range()
-		want := kafka.Want{Route: route, Offset: end, LastEpoch: log.Epochs().At(end - 1), MaxBytes: int32(min(room, fetchBytes))}
-		f.wants, f.asked = append(f.wants, want), append(f.asked, asked{p, log})
 	}
-	// With a backlog on several, each gets a share, so that all their lanes have work.
-	if lagging := f.lagging(); lagging > 1 {
-		for i := range f.wants {
-			f.wants[i].MaxBytes = min(f.wants[i].MaxBytes, int32(max(fetchBytes/lagging, 1<<20)))
+	f.again, wait = nil, fetchWait
+	for _, p := range due {
+		if p.fetcher.Load() != f {
+			f.drop(p)
+		} else if !f.ask(p, meta, now) {
+			f.drop(p)
+			f.again, wait = append(f.again, p), holdBriefly
 		}
 	}
 	return wait
 }
 
-func (f *fetcher) lagging() (n int) {
-	for i, a := range f.asked {
-		if a.View().End > f.wants[i].Offset {
-			n++
-		}
+func (f *fetcher) drop(p *Partition) {
+	f.session.Forget(p.TopicPartition)
+	delete(f.asked, p.TopicPartition)
+}
+
+// ask puts a partition in the session, unless it cannot be fetched now.
+func (f *fetcher) ask(p *Partition, meta *kafka.Metadata, now time.Time) bool {
+	route, leader, err := p.locate(meta)
+	log := p.Latest()
+	if err != nil || log == nil || TopicID(log).Differs(route.TopicID) {
+		f.source.changed.Raise()
+		return false
+	} else if route.Broker != f.broker {
+		f.source.unbalanced.Raise()
+		return false
 	}
-	return n
+	room := log.Room()
+	if room == 0 {
+		p.setTrouble(spool.ErrFull, 0)
+		f.source.Release()
+	}
+	if room == 0 || p.heldAt(now) {
+		return false
+	}
+	// With a backlog on several, each gets a share, so that all their lanes have work.
+	if f.bulk {
+		room = min(room, max(fetchBytes/int64(max(1, f.lagging)), 1<<20))
+	}
+	_, end := log.Range()
+	f.session.Set(kafka.Want{Route: route, Offset: end, LastEpoch: log.Epochs().At(end - 1), MaxBytes: int32(min(room, f.responseBytes()))})
+	if a := f.asked[p.TopicPartition]; a == nil || a.log != log || a.leader != leader {
+		f.asked[p.TopicPartition] = &asked{Partition: p, log: log, leader: leader}
+	}
+	return true
+}
+
+// responseBytes leaves every fetcher room in the budget, and keeps a response that
+// quiet partitions share short on a long link.
+func (f *fetcher) responseBytes() int64 {
+	size := int64(4 << 20)
+	if !f.bulk && f.source.cluster.RoundTrip() > 10*time.Millisecond {
+		size = 256 << 10
+	}
+	for f.bulk && size > 1<<20 && size*f.source.bulkFetchers.Load() > f.source.Cluster.FetchMemory*3/4 {
+		size /= 2
+	}
+	return size - size/64 // and for the response's own fields
 }
 
 func (p *Partition) heldAt(now time.Time) bool {
@@ -184,25 +191,48 @@ func (f *fetcher) fetch(ctx context.Context, wait time.Duration) (err error) {
 			return err
 		}
 	}
-	f.round++
-	opt := kafka.FetchOptions{Committed: true, Wait: wait, MaxBytes: fetchBytes}
-	return f.conn.Fetch(ctx, opt, f.wants, func(i int, got *kafka.Fetched) { f.take(ctx, f.asked[i], f.wants[i].Offset, got) })
+	f.lagging = 0
+	opt := kafka.FetchOptions{Committed: true, Nearest: f.source.seeksReplicas(), Wait: wait, MaxBytes: int32(f.responseBytes())}
+	return f.conn.Fetch(ctx, opt, &f.session, func(want kafka.Want, got *kafka.Fetched) {
+		a := f.asked[want.TopicPartition]
+		a.fine, f.again = false, append(f.again, a.Partition)
+		f.take(ctx, a, want.Offset, got)
+	})
 }
 
 // take stores one partition's answer.
-func (f *fetcher) take(ctx context.Context, a asked, from int64, got *kafka.Fetched) {
+func (f *fetcher) take(ctx context.Context, a *asked, from int64, got *kafka.Fetched) {
 	if _, end := a.log.Range(); end != from || a.Latest() != a.log {
 		return // the log moved on while we waited
 	}
-	if got.Err != nil || got.Diverges != nil {
+	switch refused := got.Err != nil || got.Diverges != nil; {
+	case refused && !a.leader: // only the leader's word counts on that
+		if a.replica.Store(nil); !kafka.Is(got.Err, sarama.ErrFencedLeaderEpoch, sarama.ErrUnknownLeaderEpoch, sarama.ErrOffsetNotAvailable) {
+			f.source.shun()
+		}
+		a.setTrouble(nil, holdBriefly)
+		f.source.changed.Raise()
+		return
+	case refused:
 		f.refused(a.Partition, from, got)
+		return
+	case got.Replica >= 0 && got.Replica != f.broker:
+		a.replica.Store(&replica{got.Replica, time.Now().Add(replicaLease)})
+		if !f.source.cluster.Metadata().InSync(a.TopicPartition, got.Replica) {
+			f.source.changed.Raise()
+		}
+		a.setTrouble(nil, holdBriefly)
 		return
 	}
 	a.observe(got.LogStart, got.Stable, got.HighWatermark)
-	if len(got.Batches) > 0 {
-		f.busy[a.Partition] = f.round
-	}
+	size := len(got.Batches)
 	kept, cause := f.sift(got, from, f.source.Origins.Echoes(ctx, a.Topic))
+	if kept.next < got.Stable && (size >= backlogBytes || size == 0 && f.bulk) || size >= 2*backlogBytes {
+		f.lagging++
+		if a.behindAt.Store(time.Now().UnixMilli()); !f.bulk {
+			f.source.unbalanced.Raise()
+		}
+	}
 	if len(kept.batches) > 0 {
 		a.newest.Store(batch.Batch(kept.batches).MaxTimestamp())
 		f.source.count(a.Topic, func(c *Counts) { c.IngestedBytes += int64(len(kept.batches)) })
@@ -224,12 +254,13 @@ func (f *fetcher) take(ctx context.Context, a asked, from int64, got *kafka.Fetc
 		_, end := a.log.Range()
 		a.setTrouble(fmt.Errorf("the source's batch at offset %d: %w", end, cause), min(f.source.Refresh, 5*time.Second))
 	default:
+		a.fine = true
 		a.setTrouble(nil, 0)
 	}
 }
 
 // store refines and appends batches. refused is why it stopped at one of them.
-func (a asked) store(from int64, kept sifted) (refused, err error) {
+func (a *asked) store(from int64, kept sifted) (refused, err error) {
 	rest := kept.batches
 	step := func(alone bool) {
 		var out []byte

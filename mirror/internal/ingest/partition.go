@@ -22,13 +22,15 @@ type Follower interface {
 	Wake()
 	// Need says from where on the follower still needs the spool.
 	Need() Need
+	// Wants reports whether the partition should be fetched for the follower.
+	Wants() bool
 }
 
 // Need is a follower's place.
 type Need struct {
 	Log     string
 	TopicID kafka.TopicID
-	Next    int64 // negative if it needs everything
+	Next    int64 // negative if it needs everything, and math.MaxInt64 if nothing
 	Epoch   int32 // of Next-1
 	// Sure says that the log may skip ahead to Next.
 	Sure bool
@@ -50,12 +52,18 @@ type View struct {
 // Partition is a source partition and its generations in the spool.
 type Partition struct {
 	kafka.TopicPartition
-	source    *Source
-	followers []Follower // fixed once attached
-	policy    atomic.Pointer[policy.Policy]
-	thrift    thrift
-	recovered bool         // an earlier run knew it
-	newest    atomic.Int64 // the time of the last batch fetched
+	source     *Source
+	followers  []Follower // fixed once attached
+	policy     atomic.Pointer[policy.Policy]
+	thrift     thrift
+	recovered  bool         // an earlier run knew it
+	seenBefore int64        // and last saw it then
+	newest     atomic.Int64 // the time of the last batch fetched
+
+	wanted   atomic.Bool // by some follower
+	fetcher  atomic.Pointer[fetcher]
+	replica  atomic.Pointer[replica]
+	behindAt atomic.Int64 // when a fetch last showed a backlog
 
 	// Only Source.tidy uses these.
 	established map[*spool.Log]bool  // recovered, or delivered from
@@ -87,7 +95,9 @@ func (p *Partition) Follow(f Follower) { p.followers = append(p.followers, f) }
 func (p *Partition) Policy() *policy.Policy { return p.policy.Load() }
 
 func (p *Partition) setPolicy(to *policy.Policy) {
-	p.policy.Store(to)
+	if p.policy.Swap(to) == to {
+		return
+	}
 	for _, l := range p.Logs() {
 		l.Rank(to.LevelsAbove)
 	}
@@ -144,6 +154,25 @@ func (p *Partition) observe(start, stable, end int64) {
 	}
 	v.Start, v.Stable, v.End, v.Seen = start, stable, end, now
 }
+
+// confirm notes that a session's answers have left the partition out, so nothing has changed.
+func (p *Partition) confirm(now time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if v := &p.view; !v.Seen.IsZero() && p.doubt == nil {
+		v.Seen, v.Trouble = now, nil
+	}
+}
+
+// heedFollowers starts or stops fetching. A release must come first, since a new
+// follower may be far past the log's end.
+func (p *Partition) heedFollowers(wanted bool) {
+	if p.wanted.Swap(wanted) != wanted {
+		p.source.unbalanced.Raise()
+	}
+}
+
+func (p *Partition) followersWant() bool { return slices.ContainsFunc(p.followers, Follower.Wants) }
 
 // setTrouble notes how the last fetch went, and holds off the next for delay.
 func (p *Partition) setTrouble(err error, delay time.Duration) {

@@ -38,10 +38,19 @@ func Locate(logs []*spool.Log, need Need) (int, Need) {
 // slowest finds the follower that is furthest behind. logs must not be empty.
 func (p *Partition) slowest(logs []*spool.Log) (oldest int, least Need) {
 	least.Next = -1
-	for i, f := range p.followers {
-		if at, need := Locate(logs, f.Need()); i == 0 || at < oldest || at == oldest && need.Next < least.Next {
-			oldest, least = at, need
+	first := true
+	for _, f := range p.followers {
+		need := f.Need()
+		if need.Next == math.MaxInt64 {
+			continue
 		}
+		if at, need := Locate(logs, need); first || at < oldest || at == oldest && need.Next < least.Next {
+			oldest, least, first = at, need, false
+		}
+	}
+	if first && len(p.followers) > 0 {
+		oldest = len(logs) - 1
+		_, least.Next = logs[oldest].Range()
 	}
 	return oldest, least
 }
@@ -229,9 +238,9 @@ func (p *Partition) expire(log *spool.Log, seg spool.Segment, cutoff int64) erro
 // tidy releases, retains and expires, until ctx ends.
 func (s *Source) tidy(ctx context.Context) {
 	var retained time.Time
-	for wait := time.Duration(0); s.freed.Wait(ctx, wait); pause.For(ctx, min(wait, holdBriefly)) {
+	for wait := time.Duration(0); s.freed.Wait(ctx, wait); pause.For(ctx, min(wait, holdBriefly+wait/16)) {
 		partitions, now := s.Partitions(), time.Now()
-		wait = min(releaseEvery, s.RetentionCheck)
+		wait = min(releaseEvery+time.Duration(len(partitions))*300*time.Microsecond, s.RetentionCheck)
 		retentionDue := now.Sub(retained) >= s.RetentionCheck || s.Spool.Short()
 		if retentionDue {
 			retained = now
@@ -246,7 +255,9 @@ func (s *Source) tidy(ctx context.Context) {
 			if retentionDue {
 				first = cmp.Or(first, p.retain(now))
 			}
+			wanted := p.followersWant()
 			first = cmp.Or(first, p.release())
+			p.heedFollowers(wanted)
 		}
 		if s.Spool.Short() {
 			first = cmp.Or(first, s.giveWay(partitions))
@@ -259,6 +270,7 @@ func (s *Source) tidy(ctx context.Context) {
 // giveWay frees one retained segment, of the lowest priority, for records that
 // have not been delivered.
 func (s *Source) giveWay(partitions []*Partition) error {
+	partitions = slices.Clone(partitions)
 	slices.SortStableFunc(partitions, func(a, b *Partition) int { return cmp.Compare(a.Policy().Priority, b.Policy().Priority) })
 	for _, p := range partitions {
 		logs := p.Logs()

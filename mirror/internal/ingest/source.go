@@ -11,6 +11,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"mirrord/internal/kafka"
@@ -69,8 +70,11 @@ type Source struct {
 	opened  time.Time
 	earlier arrivals // as the last run left them
 
-	changed pause.Signal // the metadata is out of date
-	freed   pause.Signal // something may be released
+	changed    pause.Signal // the metadata is out of date
+	freed      pause.Signal // something may be released
+	unbalanced pause.Signal // a partition may belong with another fetcher
+
+	shunUntil, bulkFetchers atomic.Int64
 
 	bulky sync.Mutex // held until a batch that expands far is appended
 
@@ -78,10 +82,10 @@ type Source struct {
 	selected  map[string]bool
 	described time.Time
 	savedNote []byte
-	fetchers  map[slot]*fetcher
 
 	mu         sync.Mutex
 	partitions map[kafka.TopicPartition]*Partition
+	sorted     []*Partition // nil once a partition has been added
 	topics     map[string]Topic
 	policies   map[string]*policy.Policy
 	counts     map[string]Counts
@@ -108,7 +112,7 @@ func Open(opt Options) *Source {
 	opt.Cluster.ID = n.ClusterID
 	s := &Source{
 		Options: opt, cluster: kafka.NewCluster(opt.Cluster), board: notice.NewBoard(opt.Log), savedNote: data, opened: time.Now(),
-		changed: pause.NewSignal(), freed: pause.NewSignal(), selected: map[string]bool{}, fetchers: map[slot]*fetcher{},
+		changed: pause.NewSignal(), freed: pause.NewSignal(), selected: map[string]bool{}, unbalanced: pause.NewSignal(),
 		partitions: map[kafka.TopicPartition]*Partition{}, topics: map[string]Topic{},
 		policies: map[string]*policy.Policy{}, counts: map[string]Counts{},
 	}
@@ -152,6 +156,7 @@ func (s *Source) newPartition(tp kafka.TopicPartition, logs []*spool.Log) *Parti
 		p.established[l] = true
 	}
 	p.recovered, p.arrivals = len(logs) > 0, s.earlier.Partitions[tp.String()]
+	p.seenBefore = cmp.Or(s.earlier.Trailing[tp.String()], s.earlier.Seen)
 	p.setPolicy(s.PolicyOf(tp.Topic))
 	return p
 }
@@ -183,9 +188,10 @@ func (s *Source) count(topic string, change func(*Counts)) {
 
 func (s *Source) add(p *Partition) {
 	s.attach(p)
+	p.heedFollowers(p.followersWant())
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.partitions[p.TopicPartition] = p
+	s.partitions[p.TopicPartition], s.sorted = p, nil
 }
 
 // selects remembers each answer, since patterns can be slow.
@@ -218,13 +224,14 @@ func (s *Source) Topic(name string) Topic {
 	return s.topics[name]
 }
 
-// Partitions lists the selected partitions in order.
+// Partitions lists the selected partitions in order. The list must not be changed.
 func (s *Source) Partitions() []*Partition {
 	s.mu.Lock()
-	partitions := slices.Collect(maps.Values(s.partitions))
-	s.mu.Unlock()
-	slices.SortFunc(partitions, func(a, b *Partition) int { return compare(a.TopicPartition, b.TopicPartition) })
-	return partitions
+	defer s.mu.Unlock()
+	if s.sorted == nil {
+		s.sorted = slices.SortedFunc(maps.Values(s.partitions), func(a, b *Partition) int { return compare(a.TopicPartition, b.TopicPartition) })
+	}
+	return s.sorted
 }
 
 // Run ingests until ctx ends.
@@ -234,9 +241,12 @@ func (s *Source) Run(ctx context.Context) {
 	wg.Go(func() { s.tidy(ctx) })
 	wg.Go(func() { s.keepArrivals(ctx) })
 	var backoff pause.Backoff
-	for {
+	for first := true; ; first = false {
 		err := s.discover(ctx)
-		s.assign(ctx, &wg)
+		if first {
+			wg.Go(func() { s.balance(ctx) })
+		}
+		s.unbalanced.Raise()
 		s.mu.Lock()
 		s.contact = Contact{Tried: true, Succeeded: s.contact.Succeeded || err == nil, Err: err}
 		s.mu.Unlock()
@@ -262,7 +272,7 @@ func (s *Source) Release() { s.freed.Raise() }
 
 // sumUp logs, in one line, the partitions that have not been ingested for a while.
 func (s *Source) sumUp(ctx context.Context) {
-	stalled := slices.DeleteFunc(s.Partitions(), func(p *Partition) bool {
+	stalled := slices.DeleteFunc(slices.Clone(s.Partitions()), func(p *Partition) bool {
 		v := p.View()
 		return v.Trouble == nil || errors.Is(v.Trouble, ErrTopicGone) || time.Since(v.Since) < 2*time.Second
 	})

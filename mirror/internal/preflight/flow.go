@@ -15,6 +15,7 @@ import (
 	"mirrord/config"
 	"mirrord/internal/kafka"
 	"mirrord/internal/status"
+	"mirrord/mirror/internal/fleet"
 	"mirrord/mirror/internal/state"
 	"mirrord/mirror/internal/topics"
 )
@@ -143,6 +144,9 @@ func (f *flow) checkExtras(ctx context.Context) {
 		if f.target.Metadata().Topics[m.MM2.OffsetsTopic] == nil {
 			f.find(true, "start", m.MM2.OffsetsTopic, "MirrorMaker 2 has stored no offsets on "+f.targetName+", so there is nothing to resume from")
 		}
+	}
+	if f.cfg.Fleet != "" {
+		f.demandGroup(ctx, f.target, fleet.GroupPrefix+f.cfg.Fleet+"-"+f.source.ID(), sarama.AclOperationRead)
 	}
 	if m.Groups != nil {
 		groups, _ := f.source.Groups(ctx) // a broker that does not answer has been reported

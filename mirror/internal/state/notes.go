@@ -12,7 +12,13 @@ type Note[T any] string
 // Copied holds, for a target topic, the source's settings as they were last copied.
 const Copied Note[map[string]string] = "settings"
 
-var noteKinds = map[string]bool{string(Copied): true, string(Marks): true}
+// The kinds of note that a fleet keeps.
+const (
+	KindMember = "member"
+	KindOrigin = "origin"
+)
+
+var noteKinds = map[string]bool{string(Copied): true, string(Marks): true, KindMember: true, KindOrigin: true}
 
 type subject struct{ kind, source, name string }
 

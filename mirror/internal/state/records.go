@@ -118,6 +118,8 @@ type Claim struct {
 	// Closed promises that nothing past Settled has landed or ever will.
 	Closed bool `json:"closed,omitempty"`
 
+	// Released says that the author has given the lane up for another daemon to take.
+	Released bool `json:"released,omitempty"`
 	// Keyed says that records are placed by key. Only Position tells of its progress.
 	Keyed bool `json:"keyed,omitempty"`
 

@@ -1,8 +1,8 @@
 package state
 
 import (
-	"bytes"
 	"encoding/json"
+	"reflect"
 	"slices"
 	"time"
 )
@@ -16,7 +16,7 @@ type Writer struct {
 
 	plan, anchors authored
 	unsaved       map[string][]byte
-	saved         []byte // the claim as it was last queued
+	saved         *Claim // as it was last queued
 }
 
 // authored is a table of which only the tail is kept.
@@ -82,8 +82,8 @@ func (w *Writer) Record(incident Incident) Incident {
 func (w *Writer) Save() {
 	w.saveTable(kindPlan, &w.plan)
 	w.saveTable(kindAnchors, &w.anchors)
-	if claim := marshal(w.Claim); !bytes.Equal(claim, w.saved) {
-		w.unsaved[claimKey(kindClaim, w.Lane, w.ID)], w.saved = claim, claim
+	if w.saved == nil || !reflect.DeepEqual(w.saved, &w.Claim) {
+		w.unsaved[claimKey(kindClaim, w.Lane, w.ID)], w.saved = marshal(w.Claim), new(w.Claim)
 	}
 	w.queue()
 }
@@ -95,8 +95,10 @@ func (w *Writer) SavePlan() {
 }
 
 func (w *Writer) queue() {
-	w.Store.put(w.unsaved)
-	clear(w.unsaved)
+	if len(w.unsaved) > 0 {
+		w.Store.put(w.unsaved)
+		w.unsaved = map[string][]byte{}
+	}
 }
 
 func (w *Writer) saveTable(kind string, a *authored) {

@@ -1,0 +1,116 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"mirrord/config"
+	"mirrord/internal/control"
+	"mirrord/internal/pause"
+	"mirrord/internal/status"
+)
+
+func newFleet() *cobra.Command {
+	return newGroup("fleet", "Watch and steer the daemons that share a mirror",
+		newTool("status", "Show who owns what, with its load", func(cmd *cobra.Command, cfg *config.Config) error {
+			members, err := askFleet(cmd, cfg)
+			if err != nil {
+				return err
+			}
+			return output(cmd, members, func(w io.Writer) { printMembers(w, members) })
+		}), newFleetLeave())
+}
+
+func askFleet(cmd *cobra.Command, cfg *config.Config) ([]status.Member, error) {
+	report, err := askStatus(cmd.Context(), cfg)
+	if err == nil && len(report.Fleet) == 0 {
+		err = exitWith(exitNo, errors.New("the daemon is in no fleet; give each daemon the same `fleet` name"))
+	}
+	return report.Fleet, err
+}
+
+func newFleetLeave() *cobra.Command {
+	var cancel, dryRun bool
+	var timeout time.Duration
+	cmd := newTool("leave", "Hand this daemon's lanes to the others, once its backlog is delivered", func(cmd *cobra.Command, cfg *config.Config) error {
+		members, err := askFleet(cmd, cfg)
+		if err == nil && !cancel && slices.ContainsFunc(members, func(m status.Member) bool { return m.Self && !hasHeir(members, m) }) {
+			err = exitWith(exitNo, errors.New("no other daemon is active to take the lanes; start one first"))
+		}
+		if err == nil && !dryRun {
+			_, err = control.Leave.Call(cmd.Context(), cfg.Spool.Dir, !cancel)
+			if err = exitWith(exitCannotTell, err); err == nil && !cancel {
+				members, err = awaitEmpty(cmd, cfg, time.Now().Add(timeout), ownLanes(members))
+			}
+		}
+		if err != nil {
+			return err
+		}
+		return output(cmd, members, func(w io.Writer) {
+			if printMembers(w, members); dryRun && !cancel {
+				fmt.Fprintf(w, "\nThis is a dry run: %d lanes would move.\n", ownLanes(members))
+			} else if !cancel {
+				fmt.Fprintln(w, "\nThis daemon is empty, and can be stopped.")
+			}
+		})
+	})
+	cmd.Flags().BoolVar(&cancel, "cancel", false, "take a share of the lanes again")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show what would move")
+	cmd.Flags().DurationVar(&timeout, "timeout", 5*time.Minute, "stop waiting after this `DURATION`; the daemon goes on leaving")
+	return cmd
+}
+
+func hasHeir(members []status.Member, self status.Member) bool {
+	return slices.ContainsFunc(members, func(m status.Member) bool {
+		return !m.Self && m.Source == self.Source && m.Target == self.Target && (m.State == status.MemberActive || m.State == status.MemberJoining)
+	})
+}
+
+func ownLanes(members []status.Member) (n int) {
+	for _, m := range members {
+		if m.Self {
+			n += m.Lanes
+		}
+	}
+	return n
+}
+
+func awaitEmpty(cmd *cobra.Command, cfg *config.Config, deadline time.Time, total int) ([]status.Member, error) {
+	progress, done := showProgress(cmd, "lanes moved")
+	defer done()
+	for {
+		members, err := askFleet(cmd, cfg)
+		left := ownLanes(members)
+		if progress(total-left, total); err != nil || left == 0 {
+			return members, err
+		} else if time.Now().After(deadline) || !pause.For(cmd.Context(), 500*time.Millisecond) {
+			return nil, exitWith(exitNo, fmt.Errorf("%d lanes have not moved yet; `mirrord status` says why", left))
+		}
+	}
+}
+
+func printMembers(w io.Writer, members []status.Member) {
+	fmt.Fprintln(w, "DAEMON\tMIRROR\tSTATE\tLANES\tLAG\tRECORDS/S\tBYTES/S\tSPOOL\tPARTITIONS")
+	for _, m := range members {
+		var owned []string
+		for _, topic := range slices.Sorted(maps.Keys(m.Topics)) {
+			owned = append(owned, fmt.Sprint(topic, m.Topics[topic]))
+		}
+		partitions := strings.Join(owned, " ")
+		if len(partitions) > 80 {
+			partitions = partitions[:80] + "... (see --json)"
+		}
+		if m.Self {
+			m.Name += " (this one)"
+		}
+		fmt.Fprintln(w, printable(fmt.Sprintf("%s\t%s -> %s\t%s\t%d\t%s\t%.0f\t%s\t%s\t%s", m.Name, m.Source, m.Target, m.State, m.Lanes,
+			count(m.LagRecords), m.RecordsPerSecond, humanBytes(int64(m.BytesPerSecond)), humanBytes(m.SpoolBytes), partitions)))
+	}
+}

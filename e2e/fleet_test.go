@@ -1,0 +1,162 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"mirrord/internal/status"
+)
+
+// member is one daemon of a fleet, with its own spool and its own way to the clusters.
+type member struct {
+	*scene
+	*running
+}
+
+func (s *scene) member() *member {
+	m := &member{scene: s.twin()}
+	m.east, m.west = connectReal(s.t, s.east.real), connectReal(s.t, s.west.real)
+	m.clusters, m.extra = map[string]*cluster{"east": m.east, "west": m.west}, fmt.Sprintf("fleet: %sfleet\nfleet_grace: 6s\n%s", s.prefix, s.extra)
+	return m
+}
+
+func (m *member) up() *member {
+	m.running = m.start()
+	return m
+}
+
+// own lists the lanes that the daemon carries.
+func (m *member) own() (lanes []string) {
+	for _, l := range m.status().Lanes {
+		if !l.Remote && l.State == status.Running {
+			lanes = append(lanes, fmt.Sprint(l.Topic, "-", l.Partition))
+		}
+	}
+	return lanes
+}
+
+// awaitShares waits until the daemons carry all the lanes, evenly, and each knows of all.
+func awaitShares(t *testing.T, total int, members ...*member) {
+	t.Helper()
+	await(t, func() (err error) {
+		var all []string
+		for _, m := range members {
+			own := m.own()
+			all = append(all, own...)
+			err = errors.Join(err, wantEqual(fmt.Sprint(own, " is a fair share"), len(own) >= total/len(members), true))
+			for _, l := range m.status().Lanes {
+				err = errors.Join(err, wantEqual(fmt.Sprint(l.Topic, l.Partition, l.Condition), l.State, status.Running))
+			}
+		}
+		slices.Sort(all)
+		return errors.Join(err, wantEqual("lanes", len(all), total), wantEqual("different lanes", len(slices.Compact(all)), total))
+	})
+}
+
+func newFleetScene(t *testing.T, options ...string) *scene {
+	t.Helper()
+	needsRealKafka(t, "embedded brokers let a transactional id have only one author")
+	return newScene(t).withGroups(options...)
+}
+
+func TestAFleetSharesItsLanesThroughDeathsAndFreezes(t *testing.T) {
+	s := newFleetScene(t)
+	topics, stop := s.traffic()
+	a, b, c := s.member().up(), s.member().up(), s.member().up()
+	awaitShares(t, 7, a, b, c)
+	a.command("fleet", "status").expect(0, "(this one)", "active", topics[0].name)
+	b.command("status").expect(0, "7 running")
+
+	c.Kill()
+	awaitShares(t, 7, a, b)
+	c.deleteSpool()
+	awaitShares(t, 7, a, b, c.up())
+
+	b.Signal(syscall.SIGSTOP)
+	awaitShares(t, 7, a, c)
+	b.Signal(syscall.SIGCONT)
+	awaitShares(t, 7, a, b, c)
+
+	s.east.commit(s.prefix+"group", topics[0].name, 0, 3)
+	s.west.awaitCommit(s.prefix+"group", topics[0].name, 3)
+	for _, m := range []*member{a, b, c} {
+		m.awaitSync()
+	}
+	stop()
+	a.command("wait").expect(0)
+	s.verify(topics...)
+	for _, tp := range topics {
+		a.command("failover", "--topic", tp.name).expect(0)
+		for _, m := range []*member{a, b, c} {
+			m.awaitState(tp, 1, status.Promoted)
+		}
+	}
+}
+
+func TestARestartOrALostCoordinatorMovesNothing(t *testing.T) {
+	s := newFleetScene(t, "start: latest")
+	tp := s.topic("steady", 6)
+	tp.fill(5)
+	for partition := range tp.partitions {
+		tp.forget(partition, 0, 5)
+	}
+	a, b := s.member(), s.member()
+	for _, m := range []*member{a, b} {
+		m.extra = strings.Replace(m.extra, "6s", "5m", 1) // a grace that no slow start can use up
+	}
+	awaitShares(t, 6, a.up(), b.up())
+	shares := fmt.Sprint(a.own(), b.own())
+	for _, end := range []func(){func() { b.stop(0) }, func() { b.Kill() }} {
+		end()
+		tp.fill(10)
+		awaitShares(t, 6, a, b.up())
+		check(t, wantEqual("shares", fmt.Sprint(a.own(), b.own()), shares))
+	}
+	for _, m := range []*member{a, b} {
+		m.west.proxy.Refuse(kmsg.Heartbeat, kmsg.JoinGroup)
+	}
+	b.Kill()
+	b.up().awaitLog("cannot reach the fleet's coordinator")
+	a.awaitLog("cannot reach the fleet's coordinator")
+	tp.fill(10)
+	a.command("wait").expect(0)
+	check(t, wantEqual("shares", fmt.Sprint(a.own(), b.own()), shares))
+	s.verify(tp)
+}
+
+func TestALeavingDaemonFirstDeliversWhatOnlyItHas(t *testing.T) {
+	s := newFleetScene(t, "max_bandwidth: 400KiB")
+	tp := s.topic("leaving", 2)
+	a := s.member().up()
+	awaitShares(t, 2, a)
+	a.command("fleet", "leave").expect(1, "no other daemon")
+	b := s.member().up()
+	awaitShares(t, 2, a, b)
+	for partition := range tp.partitions {
+		tp.sendWith(s.east.client(kgo.ProducerBatchMaxBytes(50_000)), tp.padded(partition, 300, 5000)...)
+	}
+	for _, m := range []*member{a, b} {
+		await(t, func() error { return wantText(m.command("spool", "ls", "--json").stdout, `"end_offset": 300`) })
+		m.east.proxy.Down()
+	}
+	a.command("fleet", "leave", "--dry-run").expect(0, "1 lanes would move")
+	a.command("fleet", "leave").expect(0, "can be stopped")
+	await(t, func() error { return wantEqual("delivered", s.west.end(tp.name, 0)+s.west.end(tp.name, 1), 600) })
+	a.east.proxy.Up()
+	b.east.proxy.Up()
+	tp.fill(10)
+	awaitShares(t, 2, b)
+	a.command("fleet", "leave", "--cancel").expect(0)
+	awaitShares(t, 2, a, b)
+	tp.fill(10)
+	a.command("wait").expect(0)
+	s.verify(tp)
+	check(t, wantEqual("a planned move takes no marker", s.west.end(tp.name, 0), 320))
+}

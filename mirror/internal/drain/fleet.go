@@ -1,0 +1,190 @@
+package drain
+
+// Which lanes a daemon in a fleet carries, and how they change hands.
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"mirrord/internal/status"
+	"mirrord/mirror/internal/fleet"
+	"mirrord/mirror/internal/state"
+)
+
+// givePatience is how long a lane that is moving away may be stuck on its backlog.
+const givePatience = 20 * time.Second
+
+// errDormant parks a lane until the assignment changes.
+var errDormant = errors.New("another daemon carries the lane")
+
+// giving is a lane's last work before another daemon gets it.
+type giving struct {
+	goal, next int64 // the spool's end, and where the lane was last seen to stand
+	moved      time.Time
+}
+
+func fleetNote(target string) string { return "fleet-" + target }
+
+// memberOf gives the daemon's name in an owner's, which also has the process.
+func memberOf(owner string) string {
+	name, _, _ := strings.Cut(owner, "/")
+	return name
+}
+
+func (k *Link) newMember() *fleet.Member {
+	source := k.Source.Kafka()
+	m := &fleet.Member{Name: memberOf(k.Owner), Grace: k.Config.FleetGrace, Board: k.board, Topics: k.shares, Assigned: k.assigned}
+	m.Group = func() string {
+		// An offer must be whole, or it would give away what it leaves out.
+		if contact := k.Source.Contact(); source.ID() == "" || !contact.Tried {
+			return ""
+		}
+		return fleet.GroupPrefix + k.Config.Fleet + "-" + source.ID()
+	}
+	saved, _ := k.Spool.Note(source.Name, fleetNote(k.Target.Name)) // without it we wait for the coordinator
+	m.Restore(saved)
+	return m
+}
+
+// share is the lane's unit of assignment. A topic that may be placed by key has only one.
+func (l *lane) share() int32 {
+	if l.mirror.Partitioning != "" {
+		return 0
+	}
+	return l.source.Partition
+}
+
+func (l *lane) assigned() bool {
+	return l.link.fleet == nil || l.link.fleet.Owns(l.source.Topic, l.share())
+}
+
+func (k *Link) shares() map[string]int32 {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return maps.Clone(k.shareCounts)
+}
+
+func (k *Link) assigned(saved []byte) {
+	if err := k.Spool.SaveNote(k.Source.Kafka().Name, fleetNote(k.Target.Name), saved); err != nil {
+		k.Log.Warn("cannot save the fleet's assignment in the spool", "error", err)
+	}
+	own := 0
+	for _, l := range k.allLanes() {
+		if l.assigned() {
+			own++
+		}
+		if l.assigned() != l.fetching.Load() || l.assigned() == l.snapshot().dormant {
+			l.recall()
+		}
+	}
+	k.Log.Info("the fleet has shared out the lanes", "daemons", len(k.fleet.Members()), "own_lanes", own)
+}
+
+// Wants implements ingest.Follower.
+func (l *lane) Wants() bool { return l.fetching.Load() }
+
+func (l *lane) setFetching(on bool) {
+	if l.fetching.Swap(on) != on {
+		l.link.Source.Release()
+	}
+}
+
+// heedFleet lets a lane go on only if it is ours to carry, or to finish.
+func (l *lane) heedFleet(ctx context.Context, store *state.Store) error {
+	f := l.link.fleet
+	if f == nil {
+		return nil
+	}
+	assigned := l.assigned()
+	if l.yielded = false; assigned {
+		l.giving = nil
+		l.setDormant(false)
+	} else {
+		l.setFetching(false)
+	}
+	if l.writer != nil {
+		return nil
+	} else if assigned {
+		if err := store.CatchUp(ctx); err != nil {
+			return err
+		}
+	}
+	newest, claimed := store.Newest(l.key())
+	open := claimed && !newest.Closed && !newest.Released
+	switch holder := memberOf(newest.Owner); {
+	case open && newest.Owner == l.link.Owner, assigned && holder == f.Name:
+		return nil
+	case !assigned:
+		l.setDormant(true)
+		return errDormant
+	case !f.Current():
+		return &obstacle{state: status.Starting, cause: errors.New("the fleet's coordinator has not confirmed that the lane is ours"), remedy: "check the target, and Read on the fleet's group"}
+	case open && slices.Contains(f.Members(), holder) && store.Silence(newest.Owner) < ownerSilence:
+		return &obstacle{state: status.Starting, cause: fmt.Errorf("daemon %.80q is draining its backlog before it hands the lane over", holder)}
+	}
+	return nil
+}
+
+// setDormant makes a lane follow another daemon's progress. What it has spooled is kept
+// until that daemon is past it, since the source may be gone.
+func (l *lane) setDormant(dormant bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.view.dormant == dormant {
+		return
+	}
+	l.view.dormant, l.view.remote, l.view.Condition = dormant, nil, status.Condition{State: status.Starting, Since: time.Now()}
+	l.view.keepUntil = 0
+	if latest := l.source.Latest(); latest != nil && latest.Bytes() > 0 {
+		_, l.view.keepUntil = latest.Range()
+	}
+	l.bound.Store(false)
+	l.log, l.heeded = nil, false
+}
+
+// spare reports a dormant lane that needs nothing of the spool. It needs l.mu.
+func (l *lane) spare() bool {
+	return l.view.dormant && (l.view.keepUntil == 0 || l.view.Position != nil && l.view.Position.Next >= l.view.keepUntil)
+}
+
+// handOver closes the claim on a lane that has moved, once its backlog is delivered.
+func (l *lane) handOver(ctx context.Context, store *state.Store) error {
+	if l.assigned() {
+		return nil
+	}
+	w := l.writer
+	if l.giving == nil {
+		l.giving = &giving{next: math.MinInt64}
+		if latest := l.source.Latest(); latest != nil {
+			_, l.giving.goal = latest.Range()
+		}
+	}
+	if g := l.giving; g.next != w.Position.Next {
+		g.next, g.moved = w.Position.Next, time.Now()
+	}
+	if w.Position.Next < l.giving.goal && w.Hold == "" && time.Since(l.giving.moved) < givePatience {
+		return nil
+	}
+	w.Released, l.giving = true, nil
+	l.retire(nil)
+	return cmp.Or(store.Sync(ctx), errAgain)
+}
+
+// Leave empties the daemon, or with false lets it take lanes again.
+func (k *Link) Leave(leaving bool) {
+	if k.fleet != nil {
+		k.fleet.Leave(leaving)
+	}
+}
+
+// leads reports whether this daemon does the work that only one should do.
+func (k *Link) leads() bool {
+	return k.fleet == nil || slices.Index(k.fleet.Members(), k.fleet.Name) == 0
+}

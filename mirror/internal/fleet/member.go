@@ -1,0 +1,125 @@
+// Package fleet says which daemon should carry which partition to one target, by
+// that target's group coordinator. It is only advice: the claims in the state topic
+// and their fences keep the promises, whatever a daemon believes.
+package fleet
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"mirrord/internal/kafka"
+	"mirrord/internal/notice"
+	"mirrord/internal/pause"
+)
+
+// GroupPrefix begins the names of fleets' groups.
+const GroupPrefix = "mirrord-fleet-"
+
+const (
+	beatEvery = 500 * time.Millisecond
+	// An assignment is current if the coordinator confirmed it within this time.
+	currentFor = 3 * time.Second
+)
+
+// Member is one daemon's part in one link's group.
+type Member struct {
+	Name  string
+	Grace time.Duration
+	Board *notice.Board
+	// Group gives the group's name, once that is known.
+	Group func() string
+	// Topics gives the number of shares in each topic.
+	Topics func() map[string]int32
+	// Assigned is called with each new assignment, which Restore takes back.
+	Assigned func(saved []byte)
+
+	current   atomic.Pointer[assignment]
+	confirmed atomic.Pointer[time.Time]
+	leaving   atomic.Bool
+}
+
+// Restore starts from the last run's assignment, or from none. Call it first.
+func (m *Member) Restore(saved []byte) {
+	a := new(assignment)
+	if json.Unmarshal(saved, a) != nil {
+		a = new(assignment)
+	}
+	m.current.Store(a)
+}
+
+// Owns reports whether a share is ours, as far as we know.
+func (m *Member) Owns(topic string, share int32) bool {
+	_, found := slices.BinarySearch(m.current.Load().Owned[topic], share)
+	return found
+}
+
+// Members lists the daemons by name. The first does the work that only one should do.
+func (m *Member) Members() []string { return m.current.Load().Members }
+
+// Current reports whether the coordinator has just confirmed the assignment.
+func (m *Member) Current() bool {
+	at := m.confirmed.Load()
+	return at != nil && time.Since(*at) < currentFor
+}
+
+// Leave asks for no shares, or with false for a fair part again.
+func (m *Member) Leave(leaving bool) { m.leaving.Store(leaving) }
+
+// Leaving reports what Leave was last told.
+func (m *Member) Leaving() bool { return m.leaving.Load() }
+
+// Run keeps the membership until ctx ends. It does not leave the group then, so a
+// restart within the grace period moves nothing.
+func (m *Member) Run(ctx context.Context, target *kafka.Cluster) {
+	group := &kafka.Membership{Cluster: target, Name: m.Name, Grace: m.Grace}
+	var backoff pause.Backoff
+	for joined, wait := false, time.Duration(0); pause.For(ctx, wait); {
+		if group.Group, wait = m.Group(), 50*time.Millisecond; group.Group == "" {
+			continue
+		}
+		a, began := m.current.Load(), time.Now()
+		o := offer{Topics: m.Topics(), Leaving: m.Leaving(), Owned: a.Owned, Generation: a.Generation, Nonce: began.UnixNano()}
+		var err error
+		if joined && a.Basis == o.basis() {
+			if err = m.beat(ctx, group); err == nil {
+				m.confirmed.Store(&began)
+				backoff.Reset()
+			}
+			joined, wait = !kafka.MustRejoin(err), beatEvery
+		} else {
+			err = m.join(ctx, group, o)
+			joined, wait = err == nil, 0
+		}
+		if !joined {
+			wait = backoff.Next()
+		}
+		if !kafka.MustRejoin(err) && (err == nil || backoff.Exhausted() || joined) {
+			m.Board.Track(ctx, "fleet", err, "cannot reach the fleet's coordinator; lanes stay with their daemons", "the fleet's coordinator answers again")
+		}
+	}
+}
+
+// beat gives up soon enough to find a new coordinator within the grace period.
+func (m *Member) beat(ctx context.Context, group *kafka.Membership) error {
+	ctx, cancel := context.WithTimeout(ctx, m.Grace/2)
+	defer cancel()
+	return group.Heartbeat(ctx)
+}
+
+func (m *Member) join(ctx context.Context, group *kafka.Membership, o offer) error {
+	data, err := json.Marshal(o)
+	if err == nil {
+		data, err = group.Join(ctx, data, func(offers []kafka.Offer) ([][]byte, error) { return plan(offers, group.Generation) })
+	}
+	if err != nil {
+		return fmt.Errorf("join group %s: %w", group.Group, err)
+	}
+	m.confirmed.Store(nil)
+	m.Restore(data)
+	m.Assigned(data)
+	return nil
+}

@@ -1,0 +1,85 @@
+package fleet
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/IBM/sarama"
+
+	"mirrord/internal/kafka"
+)
+
+// maxShares bounds the partitions that a fleet shares.
+const maxShares = 1_000_000
+
+// offer is what a member tells the leader.
+type offer struct {
+	// Topics has the number of shares in each topic that it can carry.
+	Topics  map[string]int32 `json:"topics"`
+	Leaving bool             `json:"leaving,omitempty"`
+
+	Owned      map[string][]int32 `json:"owned,omitempty"`
+	Generation int32              `json:"generation"`
+	// Nonce makes each offer differ, since an unchanged one starts no rebalance.
+	Nonce int64 `json:"nonce"`
+}
+
+// basis sums up what a plan depends on.
+func (o offer) basis() string {
+	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(nil, o.Topics, o.Leaving)))
+}
+
+// assignment is what the leader tells a member.
+type assignment struct {
+	Owned      map[string][]int32 `json:"owned"` // sorted
+	Members    []string           `json:"members"`
+	Basis      string             `json:"basis"`
+	Generation int32              `json:"generation"`
+}
+
+// plan shares the partitions out evenly, and moves as few as it can.
+func plan(received []kafka.Offer, generation int32) ([][]byte, error) {
+	sticky, offers := sarama.NewBalanceStrategySticky(), make([]offer, len(received))
+	members, counts, names := map[string]sarama.ConsumerGroupMemberMetadata{}, map[string]int32{}, []string{}
+	for i, r := range received {
+		if err := json.Unmarshal(r.Data, &offers[i]); err != nil {
+			return nil, fmt.Errorf("member %.80q is no mirrord daemon: %w", r.Name, err)
+		}
+		names = append(names, r.Name)
+	}
+	staying := slices.ContainsFunc(offers, func(o offer) bool { return !o.Leaving })
+	for i, o := range offers {
+		if o.Leaving && staying {
+			continue
+		}
+		for topic, n := range o.Topics {
+			counts[topic] = max(counts[topic], n)
+		}
+		past, err := sticky.AssignmentData("", o.Owned, o.Generation)
+		if err != nil {
+			return nil, err
+		}
+		members[names[i]] = sarama.ConsumerGroupMemberMetadata{Topics: slices.Sorted(maps.Keys(o.Topics)), UserData: past}
+	}
+	shares, total := map[string][]int32{}, 0
+	for topic, n := range counts {
+		if total += int(n); total > maxShares {
+			return nil, fmt.Errorf("the fleet has over %d partitions; split it", maxShares)
+		}
+		for share := range n {
+			shares[topic] = append(shares[topic], share)
+		}
+	}
+	planned, err := sticky.Plan(members, shares)
+	all := make([][]byte, len(offers))
+	for i := 0; i < len(offers) && err == nil; i++ {
+		for _, owned := range planned[names[i]] {
+			slices.Sort(owned)
+		}
+		all[i], err = json.Marshal(assignment{planned[names[i]], slices.Sorted(slices.Values(names)), offers[i].basis(), generation})
+	}
+	return all, err
+}
