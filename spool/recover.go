@@ -56,6 +56,8 @@ func (s *Spool) abandon(dir string, names []string, cause error) error {
 		return s.removeFolder(dir, names)
 	}
 	if s.opt.ReadOnly {
+		s.mu.Lock()
+		defer s.mu.Unlock()
 		s.unreadable = append(s.unreadable, filepath.Join(dir, manifestName))
 		return nil
 	}

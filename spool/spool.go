@@ -82,24 +82,30 @@ func (s *Spool) attach(root string) error {
 	if err != nil {
 		return err
 	}
+	var group errgroup.Group
+	group.SetLimit(parallelSyncs)
 	reported := time.Now()
 	for i, dir := range dirs {
 		if _, err := strconv.Atoi(filepath.Base(dir)); err != nil {
 			continue
 		}
-		l, err := s.load(dir)
-		if err != nil {
-			return fmt.Errorf("recover %s: %w", dir, err)
-		}
-		if l != nil {
-			s.logs = append(s.logs, l)
-		}
+		group.Go(func() error {
+			l, err := s.load(dir)
+			if err != nil {
+				return fmt.Errorf("recover %s: %w", dir, err)
+			} else if l != nil {
+				s.mu.Lock()
+				defer s.mu.Unlock()
+				s.logs = append(s.logs, l)
+			}
+			return nil
+		})
 		if time.Since(reported) > progressEvery {
 			reported = time.Now()
 			s.opt.Logger.Info("recovering the spool", "done", i+1, "partitions", len(dirs))
 		}
 	}
-	return nil
+	return group.Wait()
 }
 
 // descend lists the paths that lie depth levels below dirs.

@@ -27,7 +27,7 @@ func (l *Log) Reload() (*Log, error) {
 const settleTime = 500 * time.Millisecond
 
 // Unreadable lists the damaged manifests that a read-only spool passed over.
-func (s *Spool) Unreadable() []string { return s.unreadable }
+func (s *Spool) Unreadable() []string { return slices.Sorted(slices.Values(s.unreadable)) }
 
 // Verify checks every batch and index entry of a read-only spool's log. A segment
 // that a daemon removes or rewrites meanwhile is passed over.

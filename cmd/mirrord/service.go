@@ -75,6 +75,9 @@ func (s *service) open(cfg *config.Config) error {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(cfg.Memory - cfg.Memory/8 + cfg.Cleaner.DedupeBuffer) // the rest is for the binary and stacks
 	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(60) // copying makes little garbage, so a tight heap costs little
+	}
 	daemon, err := mirror.Open(cfg, s.log)
 	if err == nil {
 		s.daemon, s.cfg, s.about.ConfigHash = daemon, cfg, cfg.Hash()

@@ -36,21 +36,28 @@ type cursor struct {
 
 // ledgerNote is a link's file in the spool.
 type ledgerNote struct {
+	ledgerHead
+	Lanes map[string]cursor `json:"lanes"`
+}
+
+type ledgerHead struct {
 	ClusterID string `json:"cluster_id"`
 	// Began says that `start` has been applied to what existed at the first start.
 	Began bool `json:"began"`
 	// Joined says that the state topic has been read, and Inherited that it then
 	// had our lanes already: this spool's first start was not the mirror's.
-	Joined    bool              `json:"joined"`
-	Inherited bool              `json:"inherited"`
-	Lanes     map[string]cursor `json:"lanes"`
+	Joined    bool `json:"joined"`
+	Inherited bool `json:"inherited"`
 }
 
 // ledger keeps a link's note.
 type ledger struct {
 	link  *Link
 	woken pause.Signal
-	saved []byte // only the goroutine that saves uses it
+
+	// Only the goroutine that saves uses these.
+	saved *ledgerHead // nil unless the last save worked
+	noted []cursor    // in the order of the link's lanes
 
 	shared  sync.Once
 	looking sync.Mutex
@@ -73,12 +80,12 @@ func openLedger(k *Link) *ledger {
 	}
 	if err != nil {
 		k.Log.Warn("cannot read what the spool remembers of the target; asking the target", "error", err)
-		g.ledgerNote = ledgerNote{Began: true}
+		g.ledgerNote = ledgerNote{ledgerHead: ledgerHead{Began: true}}
 	}
 	if g.Lanes == nil {
 		g.Lanes = map[string]cursor{}
 	}
-	g.saved, g.late = data, g.Began
+	g.late = g.Began
 	return g
 }
 
@@ -150,20 +157,49 @@ func (g *ledger) keep(ctx context.Context) {
 	}
 }
 
-func (g *ledger) save(ctx context.Context) {
-	k := g.link
-	cursors := map[string]cursor{}
-	for _, l := range k.allLanes() {
-		cursors[l.key().Name()] = l.cursor()
+func (c cursor) equal(o cursor) bool {
+	if p, q := c.Position, o.Position; p == nil || q == nil {
+		if p != q {
+			return false
+		}
+	} else if p.Next != q.Next || p.Lineage != q.Lineage || p.Log != q.Log || p.TopicID != q.TopicID || !slices.Equal(p.Epochs, q.Epochs) {
+		return false
 	}
+	return c.Filled == o.Filled && c.Lost == o.Lost && c.Repeated == o.Repeated && slices.Equal(c.Losses, o.Losses)
+}
+
+// changed gives the cursors that are not as they were when it was last called.
+func (g *ledger) changed() map[string]cursor {
+	cursors := map[string]cursor{}
+	for i, l := range g.link.allLanes() {
+		l.mu.Lock()
+		same := i < len(g.noted) && l.view.cursor.equal(g.noted[i])
+		l.mu.Unlock()
+		if same {
+			continue
+		} else if i == len(g.noted) {
+			g.noted = append(g.noted, cursor{})
+		}
+		g.noted[i] = l.cursor()
+		cursors[l.key().Name()] = g.noted[i]
+	}
+	return cursors
+}
+
+func (g *ledger) save(ctx context.Context) {
+	k, cursors := g.link, g.changed()
 	g.mu.Lock()
 	maps.Copy(g.Lanes, cursors)
-	g.ClusterID = k.cluster.ID()
+	if g.ClusterID = k.cluster.ID(); len(cursors) == 0 && g.saved != nil && *g.saved == g.ledgerHead {
+		g.mu.Unlock()
+		return
+	}
+	head := g.ledgerHead
 	data, err := json.Marshal(g.ledgerNote)
 	g.mu.Unlock()
-	if err == nil && !slices.Equal(data, g.saved) {
+	if g.saved = nil; err == nil {
 		if err = k.Spool.SaveNote(k.Source.Kafka().Name, noteName(k.Target.Name), data); err == nil {
-			g.saved = data
+			g.saved = &head
 		}
 	}
 	k.board.Track(ctx, "ledger", err, "cannot save the target's cursors in the spool", "the target's cursors are saved again")

@@ -2,10 +2,10 @@ package drain
 
 import (
 	"context"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"mirrord/internal/pause"
 )
@@ -44,8 +44,9 @@ func (q *queue) hurry(l *lane) {
 	q.ready.Raise()
 }
 
-// pop removes the lanes that are due, and says when the next one is.
-func (q *queue) pop() (due []*lane, wait time.Duration) {
+// pop removes up to room lanes that are due, and says when the next one is. If there
+// are more, crowd is their number, and the urgent ones go first and alone.
+func (q *queue) pop(room int, urgent func(*lane) bool) (due []*lane, crowd int, wait time.Duration) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	now, wait := time.Now(), time.Hour
@@ -54,27 +55,53 @@ func (q *queue) pop() (due []*lane, wait time.Duration) {
 			wait = min(wait, at.Sub(now))
 		} else {
 			due = append(due, l)
-			delete(q.due, l)
 		}
 	}
+	if len(due) > room {
+		crowd, wait = len(due), 0
+		if room > 0 && slices.ContainsFunc(due, urgent) {
+			due = slices.DeleteFunc(due, func(l *lane) bool { return !urgent(l) })
+		}
+		due = due[:min(len(due), room)]
+	}
+	for _, l := range due {
+		delete(q.due, l)
+	}
 	// Each pop visits every waiting lane, so the more there are the rarer it is.
-	return due, max(wait, time.Duration(len(q.due))*10*time.Microsecond)
+	return due, crowd, max(wait, time.Duration(len(q.due)-crowd)*10*time.Microsecond)
+}
+
+// urgent reports a lane that has records to deliver, or an operator who waits for it.
+func (l *lane) urgent() bool {
+	end := l.source.View().End
+	if latest := l.source.Latest(); latest != nil {
+		_, spooled := latest.Range()
+		end = max(end, spooled)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.orders) > 0 || !l.view.dormant && (l.view.Position == nil || l.view.Position.Next < end)
 }
 
 // dispatch mends lanes as they fall due, until ctx ends.
 func (k *Link) dispatch(ctx context.Context) {
-	var menders errgroup.Group
-	menders.SetLimit(maxMenders)
+	var menders sync.WaitGroup
+	defer menders.Wait()
+	if len(k.allLanes()) > maxMenders {
+		// Meanwhile the source shows which are urgent. The lanes report a failure.
+		_, _ = k.connect(ctx)
+	}
+	var busy atomic.Int64
 	for wait := time.Duration(0); k.queue.ready.Wait(ctx, wait); {
-		var due []*lane
-		due, wait = k.queue.pop()
+		due, crowd, next := k.queue.pop(maxMenders-int(busy.Load()), (*lane).urgent)
+		busy.Add(int64(len(due)))
 		for _, l := range due {
-			menders.Go(func() error {
+			menders.Go(func() {
 				l.mend(ctx)
-				return nil
+				busy.Add(-1)
 			})
 		}
-		pause.For(ctx, time.Millisecond)
+		wait = next
+		pause.For(ctx, time.Millisecond+time.Duration(crowd)*5*time.Microsecond)
 	}
-	_ = menders.Wait()
 }

@@ -57,6 +57,7 @@ type sender struct {
 	lastSent time.Time
 	bench    bench
 	spare    []*request
+	touched  map[*lane]bool // since progress was last saved
 }
 
 // request is one produce request and what its batches mean.
@@ -68,7 +69,7 @@ type request struct {
 }
 
 func newSender(k *Link, at pool) *sender {
-	return &sender{link: k, pool: at, line: newLine()}
+	return &sender{link: k, pool: at, line: newLine(), touched: map[*lane]bool{}}
 }
 
 func (s *sender) run(ctx context.Context) {
@@ -119,9 +120,12 @@ func (s *sender) unpace() {
 }
 
 func (s *sender) saveProgress(ctx context.Context) {
-	for _, l := range s.held() {
-		l.writer.Save()
+	for l := range s.touched {
+		if l.sender.Load() == s.line {
+			l.writer.Save()
+		}
 	}
+	clear(s.touched)
 	if s.inFlight == 0 && time.Since(s.lastSent) > idleTimeout {
 		s.disconnect(ctx)
 	}
@@ -171,6 +175,7 @@ func (s *sender) gather(ctx context.Context, b *bench) *request {
 	// A lane that is woken meanwhile joins the line behind these, so none gets two batches.
 	for n := s.waiting(); n > 0 && len(b.batches) < requestBytes; n-- {
 		l := s.pop()
+		s.touched[l] = true
 		if l.leaving = l.leaving || l.recalled.Load(); !l.leaving && l.heavy() != s.bulk {
 			if l.flights == 0 {
 				s.remove(l)
@@ -264,6 +269,7 @@ func (s *sender) answer(ctx context.Context, r *request) {
 func (s *sender) settle(ctx context.Context, r *request) {
 	for i, f := range r.flights {
 		l := f.lane
+		s.touched[l] = true
 		l.settle(f, r.Batches[i].Offset, cmp.Or(r.err, r.Batches[i].Err))
 		if l.leaving && l.flights == 0 {
 			s.dismiss(ctx, l)

@@ -29,12 +29,13 @@ type age struct {
 const maxLosses = 10
 
 // Status reports on every lane.
-func (k *Link) Status() []status.Lane { return k.statusOf(k.allLanes()) }
+func (k *Link) Status() []status.Lane { return statusOf([]status.Lane{}, k.allLanes()) }
 
-func (k *Link) statusOf(lanes []*lane) []status.Lane {
-	report := make([]status.Lane, len(lanes))
-	for i, l := range lanes {
-		report[i] = l.status()
+// statusOf reuses the memory of an earlier report.
+func statusOf(report []status.Lane, lanes []*lane) []status.Lane {
+	report = slices.Grow(report[:0], len(lanes))
+	for _, l := range lanes {
+		report = append(report, l.status())
 	}
 	return report
 }

@@ -20,14 +20,17 @@ const (
 	trimEvery = 120
 	// Trouble that passes within noteworthy is not logged.
 	noteworthy = 2 * time.Second
+	// A link with over inspectedAtOnce lanes inspects them in turn, within inspectionTurns ticks.
+	inspectedAtOnce = 2000
+	inspectionTurns = 5
 )
 
 // watch stores progress, and looks for what flowing lanes cannot see themselves.
 func (k *Link) watch(ctx context.Context) {
 	k.workers.Go(func() {
 		// Apart from the rest, which waits for brokers that may be dead.
-		for pause.For(ctx, k.tick()) {
-			lanes := k.sumUp(ctx)
+		for lanes := []status.Lane(nil); pause.For(ctx, k.tick()); {
+			lanes = k.sumUp(ctx, lanes)
 			if s := k.session.Load(); s != nil {
 				if k.fleet != nil {
 					k.announce(s.store, lanes)
@@ -46,7 +49,7 @@ func (k *Link) watch(ctx context.Context) {
 			_, _ = k.cluster.Refresh(ctx) // so that its status is known
 		}
 		if err == nil {
-			err = k.inspect(ctx, s)
+			err = k.inspect(ctx, s, inTurn(k.allLanes(), round))
 		}
 		if err == nil && round%trimEvery == 2 {
 			k.trim(ctx, s.store)
@@ -59,27 +62,42 @@ func (k *Link) watch(ctx context.Context) {
 	}
 }
 
+func inTurn(lanes []*lane, round int) []*lane {
+	turns := min((len(lanes)-1)/inspectedAtOnce+1, inspectionTurns)
+	turn := round % turns
+	return lanes[len(lanes)*turn/turns : len(lanes)*(turn+1)/turns]
+}
+
 // inspect recalls the flowing lanes whose claim, topic or end is not as they believe.
-func (k *Link) inspect(ctx context.Context, s *session) error {
+func (k *Link) inspect(ctx context.Context, s *session, lanes []*lane) error {
 	meta, err := k.cluster.Refresh(ctx)
 	if err != nil {
 		return err
 	}
 	stateErr := s.store.Sync(ctx)
-	before, wants := map[*lane]view{}, map[string]topics.Want{}
-	var idle []kafka.TopicPartition
-	for _, l := range k.allLanes() {
+	type sighting struct {
+		*lane
+		claim   state.ClaimID
+		checked int64
+	}
+	wants := map[string]topics.Want{}
+	before, idle := make([]sighting, 0, len(lanes)), make([]kafka.TopicPartition, 0, len(lanes))
+	for _, l := range lanes {
 		if l.sender.Load() == nil {
 			continue
 		}
-		before[l], wants[l.target.Topic] = l.snapshot(), l.want()
-		if before[l].idle {
+		v := l.snapshot()
+		if before = append(before, sighting{l, v.claim, v.checked}); v.idle {
 			idle = append(idle, l.target)
+		}
+		if wants[l.target.Topic].Partitions <= l.source.Partition {
+			wants[l.target.Topic] = l.want()
 		}
 	}
 	limits := k.keeper.Review(ctx, slices.Collect(maps.Values(wants)))
 	ends := k.cluster.Offsets(ctx, idle, kafka.End)
-	for l, was := range before {
+	for _, was := range before {
+		l := was.lane
 		now, topic := l.snapshot(), meta.Topics[l.target.Topic]
 		newest, _ := s.store.Newest(l.key())
 		end, asked := ends[l.target]
@@ -118,9 +136,9 @@ func (k *Link) trim(ctx context.Context, store *state.Store) {
 }
 
 // sumUp logs, in one line each, the states that many lanes tend to share.
-func (k *Link) sumUp(ctx context.Context) []status.Lane {
+func (k *Link) sumUp(ctx context.Context, lanes []status.Lane) []status.Lane {
 	all := k.allLanes()
-	lanes := k.statusOf(all)
+	lanes = statusOf(lanes, all)
 	k.record(all, lanes)
 	for _, shared := range []status.State{status.Retrying, status.Waiting, status.Fenced} {
 		var affected []*status.Lane

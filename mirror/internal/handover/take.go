@@ -120,12 +120,15 @@ func (t *Taker) screen(ctx context.Context, store *state.Store, requests []*Requ
 			return err
 		}
 	}
-	others := map[kafka.TopicPartition]state.Claim{}
-	for lane, claim := range store.Lanes() {
-		if lane.Source != t.SourceID && claim.Source == t.SourceName {
-			others[lane.Target()] = claim
+	others := sync.OnceValue(func() map[kafka.TopicPartition]state.Claim {
+		all := map[kafka.TopicPartition]state.Claim{}
+		for lane, claim := range store.Lanes() {
+			if lane.Source != t.SourceID && claim.Source == t.SourceName {
+				all[lane.Target()] = claim
+			}
 		}
-	}
+		return all
+	})
 	each(requests, func(r *Request) (err error) {
 		target := r.Lane.Target()
 		if r.Keyed {
@@ -135,12 +138,12 @@ func (t *Taker) screen(ctx context.Context, store *state.Store, requests []*Requ
 			return err
 		}
 		current, known := store.Current(r.Lane)
-		other, shared := others[r.Lane.Target()]
-		switch {
-		case known && current.TargetID.Differs(r.route.TopicID):
+		if known && current.TargetID.Differs(r.route.TopicID) {
 			return ErrTargetRecreated
-		case known:
+		} else if known {
 			return nil
+		}
+		switch other, shared := others()[r.Lane.Target()]; {
 		case r.Hold != nil:
 			return errNotStarted
 		case shared && !other.TargetID.Differs(r.route.TopicID):

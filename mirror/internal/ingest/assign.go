@@ -22,6 +22,10 @@ const (
 	// A replica is used for replicaLease, and none for shunReplicas after one fails.
 	replicaLease = 5 * time.Minute
 	shunReplicas = time.Minute
+	// A broker keeps up to a thousand fetches that have waited in vain, at about 200 bytes
+	// for each partition in them. Fetches of 10,000 idle partitions would fill its heap.
+	partitionsPerFetcher = 1000
+	maxFetchers          = 32 // a pool
 )
 
 // pool is the connections of one kind to one broker.
@@ -96,8 +100,12 @@ func (s *Source) assign(pools map[pool][]*fetcher, start func(*fetcher)) {
 		}
 	}
 	for at, partitions := range homeless {
+		total := len(partitions)
+		for _, f := range pools[at] {
+			total += len(shares[f])
+		}
 		for _, p := range partitions {
-			most := s.cluster.Connections(at.bulk)
+			most := max(s.cluster.Connections(at.bulk), min(maxFetchers, (total-1)/partitionsPerFetcher+1))
 			if p.Policy().Recompress != nil {
 				most = max(most, s.Workshop.Workers()) // small fetches are recompressed where they arrive
 			}

@@ -89,15 +89,17 @@ func (s *Source) describe(ctx context.Context, meta *kafka.Metadata, topics []st
 func (s *Source) examine(ctx context.Context, meta *kafka.Metadata, topics []string) {
 	var due []*Partition
 	var names []kafka.TopicPartition
+	recent := time.Now().Add(-s.Refresh/2 - fetchWait - s.pace())
 	for _, topic := range topics {
+		id, policy := meta.Topics[topic].ID, s.PolicyOf(topic)
 		for i := range meta.Topics[topic].Leaders {
 			tp := kafka.TopicPartition{Topic: topic, Partition: int32(i)}
 			p := s.partitions[tp] // only this goroutine changes the map
 			if p == nil {
 				p = s.newPartition(tp, nil)
 			}
-			p.setPolicy(s.PolicyOf(topic))
-			if p.needsExamining(meta.Topics[topic].ID) {
+			p.setPolicy(policy)
+			if p.needsExamining(id, recent) {
 				due, names = append(due, p), append(names, tp)
 			}
 		}
@@ -146,11 +148,11 @@ func (s *Source) missUnlisted(ctx context.Context, meta *kafka.Metadata) {
 	}
 }
 
-func (p *Partition) needsExamining(id kafka.TopicID) bool {
+func (p *Partition) needsExamining(id kafka.TopicID, recent time.Time) bool {
 	latest := p.Latest()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return latest == nil || TopicID(latest).Differs(id) || p.doubt != nil || time.Since(p.view.Seen) > p.source.Refresh/2+fetchWait
+	return latest == nil || TopicID(latest).Differs(id) || p.doubt != nil || p.view.Seen.Before(recent)
 }
 
 // reconsider starts a generation, or records a loss, if the source's log no

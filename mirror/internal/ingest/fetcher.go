@@ -37,10 +37,10 @@ type fetcher struct {
 	session kafka.Session
 	asked   map[kafka.TopicPartition]*asked // those in the session
 	// Between sweeps over all its partitions, only those in again are looked at.
-	swept   *[]*Partition
-	sweptAt time.Time
-	again   []*Partition
-	lagging int // answers in the last response that left a backlog
+	swept                *[]*Partition
+	sweptAt, confirmedAt time.Time
+	again                []*Partition
+	lagging              int // answers in the last response that left a backlog
 	sifter
 }
 
@@ -105,8 +105,13 @@ func (f *fetcher) disconnect() {
 func (f *fetcher) gather() (wait time.Duration) {
 	meta, now, due := f.source.cluster.Metadata(), time.Now(), f.again
 	assigned := f.assigned.Load()
-	if !f.session.Incremental() || assigned != f.swept || now.Sub(f.sweptAt) > fetchWait/2+time.Duration(len(*assigned))*150*time.Microsecond {
+	pace := f.source.pace()
+	sweep := !f.session.Incremental() || assigned != f.swept || now.Sub(f.sweptAt) > fetchWait/2+3*pace
+	if sweep {
 		f.swept, f.sweptAt, due = assigned, now, *assigned
+	}
+	if sweep || now.Sub(f.confirmedAt) > fetchWait/2+pace {
+		f.confirmedAt = now
 		for _, a := range f.asked {
 			if a.fetcher.Load() != f {
 				f.drop(a.Partition)
@@ -115,7 +120,9 @@ func (f *fetcher) gather() (wait time.Duration) {
 			}
 		}
 	}
-	f.again, wait = nil, fetchWait
+	if f.again, wait = nil, fetchWait; len(*assigned) > partitionsPerFetcher/4 {
+		wait *= 2 // a wait costs the broker work for each partition
+	}
 	for _, p := range due {
 		if p.fetcher.Load() != f {
 			f.drop(p)

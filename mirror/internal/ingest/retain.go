@@ -238,9 +238,9 @@ func (p *Partition) expire(log *spool.Log, seg spool.Segment, cutoff int64) erro
 // tidy releases, retains and expires, until ctx ends.
 func (s *Source) tidy(ctx context.Context) {
 	var retained time.Time
-	for wait := time.Duration(0); s.freed.Wait(ctx, wait); pause.For(ctx, min(wait, holdBriefly+wait/16)) {
+	for wait := time.Duration(0); s.freed.Wait(ctx, wait); pause.For(ctx, min(wait, holdBriefly+wait/32)) {
 		partitions, now := s.Partitions(), time.Now()
-		wait = min(releaseEvery+time.Duration(len(partitions))*300*time.Microsecond, s.RetentionCheck)
+		wait = min(releaseEvery+2*s.pace(), s.RetentionCheck)
 		retentionDue := now.Sub(retained) >= s.RetentionCheck || s.Spool.Short()
 		if retentionDue {
 			retained = now

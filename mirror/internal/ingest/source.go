@@ -234,6 +234,11 @@ func (s *Source) Partitions() []*Partition {
 	return s.sorted
 }
 
+// pace spaces out the chores that visit every partition, so that many idle ones cost little.
+func (s *Source) pace() time.Duration {
+	return min(time.Duration(len(s.Partitions()))*500*time.Microsecond, s.Refresh, 5*time.Second)
+}
+
 // Run ingests until ctx ends.
 func (s *Source) Run(ctx context.Context) {
 	var wg sync.WaitGroup

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -146,29 +147,26 @@ func (s *Store) read(ctx context.Context) error {
 		if end.Offset < s.next {
 			return ErrGone
 		}
-		return s.cluster.Scan(ctx, route, s.next, end.Offset, s.readBatch)
+		var unapplied backlog
+		err := s.cluster.Scan(ctx, route, s.next, end.Offset, func(b batch.Batch) error {
+			if err := unapplied.add(s.reading, b); err != nil || unapplied.bytes < maxBacklogBytes {
+				return err
+			}
+			return s.applyAll(&unapplied)
+		})
+		return cmp.Or(s.applyAll(&unapplied), err)
 	})
 }
 
-func (s *Store) readBatch(b batch.Batch) error {
-	records, err := s.reading.Decode(b)
-	if err != nil {
-		return err
-	}
+func (s *Store) applyAll(b *backlog) error {
+	records, next := b.take()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var r batch.Record
-	for !b.Control() && records.Next(&r) {
-		key, value, err := r.KeyValue()
-		if err == nil {
-			err = s.apply(string(key), value)
-		}
-		if err != nil {
-			return fmt.Errorf("record %d (%.200q): %w", r.Offset, key, err)
+	for _, r := range records {
+		if err := s.apply(r.key, r.value); err != nil {
+			return fmt.Errorf("record %d (%.200q): %w", r.offset, r.key, err)
 		}
 	}
-	if records.Err() == nil {
-		s.next = b.EndOffset()
-	}
-	return records.Err()
+	s.next = max(s.next, next)
+	return nil
 }
