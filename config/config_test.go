@@ -65,6 +65,8 @@ func TestFaultsAreNamedWithTheirPlace(t *testing.T) {
 		{"  - {source: east, targets: west}", "m.yaml:9:5: mirrors[1].whitelist: is missing"},
 		{"http: {listen: 9464}", "HOST:PORT"},
 		{"---\nmemory: 1GiB", "more than one YAML document"},
+		{"```", "remove the lines of backticks"},
+		{"memory:\u00a01GiB\nhttp: {}", "no-break spaces"},
 		{"x: &a [*a]", "check the aliases"},
 		{"#" + strings.Repeat(" ", maxFileBytes), "over the limit"},
 	} {

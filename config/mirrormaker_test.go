@@ -107,6 +107,7 @@ func TestKeysThatMatterAreNeverIgnored(t *testing.T) {
 		"east.client.rack=r1 \\\nssl.key.password=hunter2":                                 "runs on into ssl.key.password",
 		"us-west.ssl.key.password=a${hunter2:x}b":                                          "cannot resolve a reference",
 		"us-west.ssl.keystore.key=MIIhunter2" + strings.Repeat("A", 80):                    "neither a file's name nor PEM",
+		`clusters="east, us-west"`:                                                         "quotes are part of a value",
 		"transforms=rename":                                                                "Java plug-ins",
 		"replication.policy.class=com.example.Mine":                                        "Java plug-in",
 		"value.converter=a.JsonConverter":                                                  "would change records",

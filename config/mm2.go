@@ -58,6 +58,9 @@ func (t *tree) loadMM2(name string, data []byte, targets []string) error {
 	if len(f.aliases) < 2 || len(f.aliases) > 50 {
 		return fmt.Errorf("%s needs 2 to 50 aliases, like clusters = east, west; a client's file goes in --consumer.config or a cluster's `properties`", name)
 	}
+	if strings.ContainsAny(strings.Join(f.aliases, ""), `"'`) {
+		return fmt.Errorf("%s: clusters: quotes are part of a value in a properties file; remove them", name)
+	}
 	targets = splitList(strings.Join(targets, ","))
 	for _, target := range targets {
 		if !slices.Contains(f.aliases, target) {

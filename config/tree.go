@@ -87,12 +87,18 @@ func (t *tree) loadFile(name string, targets []string) error {
 
 var mm2Key = regexp.MustCompile(`(?m)^[ \t]*[\w.-]*bootstrap\.servers[ \t]*[=:]`)
 
+const noBreakSpace = '\u00a0'
+
 func (t *tree) loadYAML(name string, data []byte) error {
 	var document, another yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	switch err := decoder.Decode(&document); {
 	case errors.Is(err, io.EOF):
 		return fmt.Errorf("%s is empty; it needs clusters and mirrors", name)
+	case err != nil && bytes.Contains(data, []byte("```")):
+		return fmt.Errorf("%s: %w (remove the lines of backticks that were pasted with it)", name, err)
+	case err != nil && bytes.ContainsRune(data, noBreakSpace):
+		return fmt.Errorf("%s: %w (it has no-break spaces, as text from a web page does; type those spaces again)", name, err)
 	case err != nil:
 		return fmt.Errorf("%s: %w (indent with spaces, and put patterns in single quotes)", name, err)
 	case document.Content[0].Kind != yaml.MappingNode:

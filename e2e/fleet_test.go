@@ -139,13 +139,7 @@ func TestALeavingDaemonFirstDeliversWhatOnlyItHas(t *testing.T) {
 	a.command("fleet", "leave").expect(1, "no other daemon")
 	b := s.member().up()
 	awaitShares(t, 2, a, b)
-	for partition := range tp.partitions {
-		tp.sendWith(s.east.client(kgo.ProducerBatchMaxBytes(50_000)), tp.padded(partition, 300, 5000)...)
-	}
-	for _, m := range []*member{a, b} {
-		await(t, func() error { return wantText(m.command("spool", "ls", "--json").stdout, `"end_offset": 300`) })
-		m.east.proxy.Down()
-	}
+	backlog(tp, a, b)
 	a.command("fleet", "leave", "--dry-run").expect(0, "1 lanes would move")
 	a.command("fleet", "leave").expect(0, "can be stopped")
 	await(t, func() error { return wantEqual("delivered", s.west.end(tp.name, 0)+s.west.end(tp.name, 1), 600) })
@@ -159,4 +153,129 @@ func TestALeavingDaemonFirstDeliversWhatOnlyItHas(t *testing.T) {
 	a.command("wait").expect(0)
 	s.verify(tp)
 	check(t, wantEqual("a planned move takes no marker", s.west.end(tp.name, 0), 320))
+}
+
+func TestAFleetMovesAKeyedTopicWholeAndCommitsForAll(t *testing.T) {
+	s := newFleetScene(t, "partitioning: key", "commit_group: fleet-commits")
+	topics := []*topic{s.topic("one", 3), s.topic("other", 3)}
+	for _, tp := range topics {
+		s.west.createTopic(tp.name, 2)
+	}
+	deliver := func(m *member) {
+		for _, tp := range topics {
+			for partition := range tp.partitions {
+				records := tp.records(partition, 20)
+				for _, r := range records {
+					r.Key = fmt.Append(r.Key, " of ", partition)
+				}
+				tp.send(records...)
+			}
+		}
+		m.command("wait").expect(0)
+		for _, tp := range topics {
+			s.east.awaitCommit("fleet-commits", tp.name, s.east.end(tp.name, 0))
+			s.verifyByKey(tp, 2)
+		}
+	}
+	a, b := s.member().up(), s.member().up()
+	awaitShares(t, 6, a, b)
+	own := a.own()
+	check(t, wantEqual("its lanes are of one topic", own[0][:len(own[0])-1], own[2][:len(own[2])-1]))
+	deliver(a)
+	b.Kill()
+	deliver(a)
+	awaitShares(t, 6, a, b.up())
+	deliver(b)
+}
+
+// backlog gives each daemon 300 records that the source can no longer supply.
+func backlog(tp *topic, members ...*member) {
+	for partition := range tp.partitions {
+		tp.sendWith(tp.client(kgo.ProducerBatchMaxBytes(50_000)), tp.padded(partition, 300, 5000)...)
+	}
+	for _, m := range members {
+		await(m.scene.t, func() error { return wantText(m.command("spool", "ls", "--json").stdout, `"end_offset": 300`) })
+		m.east.proxy.Down()
+	}
+}
+
+func TestAFailoverWaitsForTheDaemonThatHasTheLaneNow(t *testing.T) {
+	s := newFleetScene(t, "max_bandwidth: 400KiB")
+	tp, a := s.topic("moved", 1), s.member().up()
+	awaitShares(t, 1, a)
+	b := s.member().up()
+	await(t, func() error { return wantEqual("members", len(a.status().Fleet), 2) })
+	a.command("fleet", "leave").expect(0)
+	awaitShares(t, 1, b)
+	backlog(tp, b)
+	out := decode[status.Failover](t, a.command("failover", "--topic", tp.name, "--json").expect(0).stdout)
+	check(t, wantEqual("boundary", out.Partitions[0].SourceOffset, 300))
+	b.awaitState(tp, 0, status.Promoted)
+	s.verify(tp)
+}
+
+func TestADaemonIsNotEmptyWhileItHoldsTheOnlyCopy(t *testing.T) {
+	s := newFleetScene(t)
+	tp, a, b := s.topic("held", 2), s.member().up(), s.member().up()
+	awaitShares(t, 2, a, b)
+	a.command("lane", "pause") // it is refused for the other's lane
+	backlog(tp, a)
+	b.east.proxy.Down()
+	a.command("fleet", "leave", "--timeout", "3s").expect(1, "still holds undelivered records")
+	await(t, func() error {
+		return wantEqual("lanes that have moved", len(slices.DeleteFunc(b.status().Lanes, func(l status.Lane) bool { return l.Remote })), 2)
+	})
+	a.command("fleet", "leave", "--timeout", "1s").expect(1, "1 lanes")
+	b.east.proxy.Up()
+	await(t, func() error { return wantEqual("resumed", b.command("lane", "resume").code+len(b.own()), 2) })
+	a.command("fleet", "leave").expect(0, "can be stopped")
+	b.command("wait").expect(0)
+	s.verify(tp)
+}
+
+func TestAMovingLaneIsCountedOnceAndFinishesItsOldTopic(t *testing.T) {
+	s := newFleetScene(t, "max_bandwidth: 200KiB")
+	old, a := s.topic("reborn", 1), s.member().up()
+	awaitShares(t, 1, a)
+	b := s.member().up()
+	await(t, func() error { return wantEqual("members", len(a.status().Fleet), 2) })
+	backlog(old, a)
+	a.east.proxy.Up()
+	s.east.deleteTopic(old.name)
+	s.topic("reborn", 1)
+	a.awaitLog("deleted and created again")
+	a.command("fleet", "leave", "--timeout", "0s")
+	await(t, func() error {
+		taken := !b.status().Lanes[0].Remote
+		if end := s.west.end(old.name, 0); taken && end < 300 {
+			t.Fatalf("the heir counts the lane as its own after %d records", end)
+		}
+		return wantEqual("taken", taken, true)
+	})
+}
+
+func TestAFleetThatHasNoCoordinatorSpoolsAndSaysSo(t *testing.T) {
+	s := newFleetScene(t)
+	tp, a := s.topic("orphan", 1), s.member()
+	tp.fill(300)
+	a.west.proxy.Refuse(kmsg.JoinGroup)
+	a.up().awaitMetric("1", "mirrord_unattended_lanes")
+	await(t, func() error { return wantText(a.command("spool", "ls", "--json").stdout, `"end_offset": 300`) })
+	s.east.deleteRecords(tp.name, 0, 300)
+	a.west.proxy.Refuse()
+	a.awaitDelivery(tp)
+	a.awaitMetric("0", "mirrord_unattended_lanes")
+	s.verify(tp)
+}
+
+func TestTwoFleetsDoNotFight(t *testing.T) {
+	s := newFleetScene(t)
+	tp, a, b := s.topic("contested", 1), s.member(), s.member()
+	b.extra = strings.Replace(b.extra, "fleet\n", "other\n", 1)
+	a.up().awaitDelivery(tp)
+	b.up().awaitDelivery(tp)
+	a.awaitState(tp, 0, status.Fenced)
+	tp.fill(10)
+	b.awaitDelivery(tp)
+	check(t, wantEqual("records and one marker", s.west.end(tp.name, 0), 11))
 }

@@ -193,6 +193,12 @@ func (c *secured) needsNoMoreThanTheManualSays() {
 	command("failover", "--topic", tp.name).expect(0)
 	verifyOn(c.cluster, tp, copied)
 
+	d.stop(0)
+	config = append(config, "--fleet", "least")
+	command("check").expect(1, "group mirrord-fleet-least")
+	c.grant("writer", prefixed().Groups("mirrord-fleet-"), false, kadm.OpRead)
+	s.startWith(append(config, "run")...).awaitLog("own_lanes=2")
+
 	// With no transactional id it says what that risks, and commits with Read on its group.
 	s = sceneOn(c.t, c.cluster, c.cluster)
 	tp = s.topic("unfenced", 1)

@@ -76,7 +76,7 @@ func hasHeir(members []status.Member, self status.Member) bool {
 func ownLanes(members []status.Member) (n int) {
 	for _, m := range members {
 		if m.Self {
-			n += m.Lanes
+			n += m.Lanes + m.Awaiting
 		}
 	}
 	return n
@@ -88,10 +88,10 @@ func awaitEmpty(cmd *cobra.Command, cfg *config.Config, deadline time.Time, tota
 	for {
 		members, err := askFleet(cmd, cfg)
 		left := ownLanes(members)
-		if progress(total-left, total); err != nil || left == 0 {
+		if progress(max(0, total-left), total); err != nil || left == 0 {
 			return members, err
 		} else if time.Now().After(deadline) || !pause.For(cmd.Context(), 500*time.Millisecond) {
-			return nil, exitWith(exitNo, fmt.Errorf("%d lanes have not moved yet; `mirrord status` says why", left))
+			return nil, exitWith(exitNo, fmt.Errorf("%d lanes have not moved, or this spool still holds undelivered records of theirs; `mirrord status` says why", left))
 		}
 	}
 }

@@ -155,6 +155,18 @@ tests:
       - {series: 'mirrord_selected_lanes{job="mirrord",instance="m"}', values: '8x40'}
     alert_rule_test:
       - {alertname: MirrordMirrorsNothing, eval_time: 10m, exp_alerts: []}
+  - name: MirrordLanesUnattended fires
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_unattended_lanes{job="mirrord",instance="m"}', values: '3x40'}
+    promql_expr_test:
+      - {expr: 'max(ALERTS{alertname="MirrordLanesUnattended",alertstate="firing"})', eval_time: 10m, exp_samples: [{value: 1}]}
+  - name: MirrordLanesUnattended is quiet
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_unattended_lanes{job="mirrord",instance="m"}', values: '0x34 3x3 0x3'}
+    alert_rule_test:
+      - {alertname: MirrordLanesUnattended, eval_time: 10m, exp_alerts: []}
   - name: MirrordTopicFillsSpool fires
     interval: 15s
     input_series:

@@ -89,6 +89,13 @@ groups:
         annotations:
           summary: "No topic matches on {{ $labels.instance }}."
           runbook: docs/runbook.md#mirrordmirrorsnothing
+      - alert: MirrordLanesUnattended
+        expr: mirrord_unattended_lanes > 0
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.instance }} hears from no daemon about {{ $value }} of its fleet's lanes."
+          runbook: docs/runbook.md#mirrordlanesunattended
       - alert: MirrordTopicFillsSpool
         expr: mirrord_spool_bytes / on (job, instance) group_left mirrord_spool_max_bytes > 0.5
         for: 30s

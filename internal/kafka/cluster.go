@@ -29,14 +29,14 @@ const (
 
 // Cluster is a set of brokers with one id. It is safe for concurrent use.
 type Cluster struct {
-	Name           string
-	TLS            *auth.TLS
-	sasl           *auth.SASL
-	seeds          []string
-	clientID, rack string
-	formatter      *kmsg.RequestFormatter
-	fetches        *memory.Budget
-	replies        *memory.Budget // for produce responses, which must never wait for a fetch
+	Name                  string
+	TLS                   *auth.TLS
+	sasl                  *auth.SASL
+	seeds                 []string
+	clientID, rack        string
+	formatter             *kmsg.RequestFormatter
+	fetches, quietFetches *memory.Budget
+	replies               *memory.Budget // for produce responses, which must never wait for a fetch
 
 	meta      atomic.Pointer[Metadata]
 	refresh   coalesce.Call
@@ -71,7 +71,7 @@ type Options struct {
 func NewCluster(opt Options) *Cluster {
 	c := &Cluster{
 		Name: opt.Name, seeds: opt.Brokers, id: opt.ID, idle: map[string][]*Conn{},
-		fetches: memory.NewBudget(opt.FetchMemory), replies: memory.NewBudget(maxResponseBytes),
+		fetches: memory.NewBudget(opt.FetchMemory - opt.FetchMemory/4), quietFetches: memory.NewBudget(opt.FetchMemory / 4), replies: memory.NewBudget(maxResponseBytes),
 	}
 	c.TLS, c.sasl, c.clientID, c.rack = auth.NewTLS(opt.TLS), auth.NewSASL(opt.SASL), cmp.Or(opt.ClientID, clientID), opt.Rack
 	c.formatter, c.reach, c.certificates = kmsg.NewRequestFormatter(kmsg.FormatterClientID(c.clientID)), map[string]error{}, map[string]time.Time{}
@@ -186,7 +186,7 @@ func (c *Cluster) takeIdle(addr string) *Conn {
 	for conns := c.idle[addr]; len(conns) > 0; conns = c.idle[addr] {
 		conn := conns[len(conns)-1]
 		c.idle[addr] = conns[:len(conns)-1]
-		if time.Since(conn.rested) < maxIdleTime && !conn.Stale() {
+		if time.Since(conn.rested) < maxIdleTime && !conn.Stale() && conn.mutedUntil.Load() <= time.Now().UnixMilli() {
 			return conn
 		}
 		conn.Close()

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -27,6 +28,7 @@ const (
 	// silenceTimeout how long a connection may then move no byte.
 	brokerTimeout  = 10 * time.Second
 	silenceTimeout = 15 * time.Second
+	maxThrottle    = 10 * time.Minute
 
 	maxResponseBytes = 256 << 20
 	tlsWriteBytes    = 64 << 10
@@ -49,6 +51,7 @@ type Conn struct {
 	rested   time.Time
 
 	renewAt, certificateEnds time.Time
+	mutedUntil               atomic.Int64 // in Unix milliseconds
 }
 
 // interruptible runs call, and breaks the connection if ctx ends first.
@@ -82,7 +85,7 @@ func (c *Conn) send(scratch []byte, request kmsg.Request) error {
 	if data == nil {
 		return errors.New("the request is too large to encode")
 	}
-	return transfer(data, c.socket.SetWriteDeadline, func(rest []byte) (int, error) {
+	return c.transfer(data, c.socket.SetWriteDeadline, func(rest []byte) (int, error) {
 		if c.socket != c.raw {
 			rest = rest[:min(len(rest), tlsWriteBytes)] // TLS cannot go on after a deadline
 		}
@@ -127,7 +130,7 @@ func decode(body []byte, response kmsg.Response) error {
 }
 
 func (c *Conn) read(data []byte) error {
-	err := transfer(data, c.socket.SetReadDeadline, func(rest []byte) (int, error) {
+	err := c.transfer(data, c.socket.SetReadDeadline, func(rest []byte) (int, error) {
 		if err := c.lowWater.expect(len(rest)); err != nil {
 			return 0, err
 		}
@@ -143,10 +146,25 @@ func (c *Conn) read(data []byte) error {
 	return cmp.Or(err, c.lowWater.expect(1))
 }
 
+// throttled takes in a broker's word that we are over a quota. It will not read the
+// requests behind that one for so long, which is no sign of a dead connection.
+func (c *Conn) throttled(millis int32) time.Duration {
+	wait := min(time.Duration(millis)*time.Millisecond, maxThrottle)
+	if wait > 0 {
+		c.mutedUntil.Store(time.Now().Add(wait).UnixMilli())
+		_ = c.socket.SetWriteDeadline(c.deadline()) // for a write under way, which reports any failure
+	}
+	return wait
+}
+
+func (c *Conn) deadline() time.Time {
+	return time.UnixMilli(max(time.Now().UnixMilli(), c.mutedUntil.Load())).Add(silenceTimeout)
+}
+
 // transfer moves data under a deadline that a slow but live link keeps renewing.
-func transfer(data []byte, deadline func(time.Time) error, move func([]byte) (int, error)) error {
+func (c *Conn) transfer(data []byte, deadline func(time.Time) error, move func([]byte) (int, error)) error {
 	for len(data) > 0 {
-		if err := deadline(time.Now().Add(silenceTimeout)); err != nil {
+		if err := deadline(c.deadline()); err != nil {
 			return err
 		}
 		n, err := move(data)

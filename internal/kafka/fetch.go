@@ -53,7 +53,9 @@ type Fetched struct {
 type FetchOptions struct {
 	Committed bool
 	// Nearest lets the leader name a replica in our rack.
-	Nearest  bool
+	Nearest bool
+	// Quiet fetches have memory of their own, so that they never wait for a backlog's.
+	Quiet    bool
 	Wait     time.Duration
 	MaxBytes int32
 }
@@ -74,11 +76,16 @@ func (c *Conn) fetch(ctx context.Context, opt FetchOptions, s *Session, visit fu
 		return err
 	}
 	response := &kmsg.FetchResponse{Version: request.Version}
-	buf, err := c.receive(ctx, response, c.cluster.fetches)
+	budget := c.cluster.fetches
+	if opt.Quiet {
+		budget = c.cluster.quietFetches
+	}
+	buf, err := c.receive(ctx, response, budget)
 	if err != nil {
 		return err
 	}
 	s.advance(response.SessionID)
+	s.throttled = response.ThrottleMillis > 0 && len(response.Topics) == 0
 	var f Fetched
 	for _, topic := range response.Topics {
 		for i := range topic.Partitions {
@@ -104,7 +111,7 @@ func (c *Conn) fetch(ctx context.Context, opt FetchOptions, s *Session, visit fu
 	}
 	buf.Return()
 	if response.ThrottleMillis > 0 {
-		pause.For(ctx, time.Duration(response.ThrottleMillis)*time.Millisecond)
+		pause.For(ctx, c.throttled(response.ThrottleMillis))
 	}
 	return asError(sarama.KError(response.ErrorCode))
 }

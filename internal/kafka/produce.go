@@ -90,7 +90,7 @@ func (c *Conn) Receive(ctx context.Context, p *Produce) error {
 			out.Offset, out.Err = answer.BaseOffset, explained(sarama.KError(answer.ErrorCode), answer.ErrorMessage)
 		}
 	}
-	p.Throttle = time.Duration(response.ThrottleMillis) * time.Millisecond
+	p.Throttle = c.throttled(response.ThrottleMillis)
 	return nil
 }
 

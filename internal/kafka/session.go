@@ -21,10 +21,11 @@ type Session struct {
 	id, epoch int32 // the next request names every partition if epoch is 0
 	version   int16
 	round     uint64
+	throttled bool // the last answer was left empty for that
 	wants     map[TopicPartition]*wanted
 	index     map[wireName]*wanted
 	changed   []*wanted
-	forgotten []Route
+	forgotten map[TopicPartition]Route
 }
 
 type wanted struct {
@@ -36,8 +37,11 @@ type wanted struct {
 // Len is the number of partitions.
 func (s *Session) Len() int { return len(s.wants) }
 
-// Incremental reports whether a partition that an answer leaves out is unchanged.
+// Incremental reports whether the broker remembers the partitions.
 func (s *Session) Incremental() bool { return s.epoch > 0 }
+
+// Vouches reports whether a partition that the last answer left out is unchanged.
+func (s *Session) Vouches() bool { return s.Incremental() && !s.throttled }
 
 // Set adds a partition, or changes what is asked of it.
 func (s *Session) Set(want Want) {
@@ -45,10 +49,13 @@ func (s *Session) Set(want Want) {
 	switch {
 	case w == nil:
 		if w = new(wanted); s.wants == nil {
-			s.wants = map[TopicPartition]*wanted{}
+			s.wants, s.forgotten = map[TopicPartition]*wanted{}, map[TopicPartition]Route{}
 		}
 		s.wants[want.TopicPartition] = w
-		s.forgotten = slices.DeleteFunc(s.forgotten, func(r Route) bool { return r.TopicPartition == want.TopicPartition && r.TopicID == want.TopicID })
+		if old, ok := s.forgotten[want.TopicPartition]; ok && old.TopicID != want.TopicID {
+			s.Restart()
+		}
+		delete(s.forgotten, want.TopicPartition)
 	case w.Want == want:
 		return
 	case w.TopicID != want.TopicID:
@@ -64,7 +71,9 @@ func (s *Session) Forget(tp TopicPartition) {
 	if w := s.wants[tp]; w != nil {
 		delete(s.wants, tp)
 		delete(s.index, nameOf(w.Route, s.version))
-		s.forgotten = append(s.forgotten, w.Route)
+		if s.forgotten[tp] = w.Route; len(s.wants) == 0 {
+			s.Restart()
+		}
 	}
 }
 
@@ -85,7 +94,8 @@ func (s *Session) pending(newest int16) (all []*wanted) {
 	if s.changed = s.changed[:0]; s.epoch > 0 {
 		return all
 	}
-	s.version, s.forgotten, s.index = newest, nil, make(map[wireName]*wanted, len(s.wants))
+	clear(s.forgotten)
+	s.version, s.index = newest, make(map[wireName]*wanted, len(s.wants))
 	all = slices.SortedFunc(maps.Values(s.wants), func(a, b *wanted) int { return cmp.Or(cmp.Compare(a.served, b.served), cmp.Compare(a.Topic, b.Topic)) })
 	if slices.ContainsFunc(all, func(w *wanted) bool { return w.TopicID == "" }) {
 		s.version = oldestFetch
@@ -117,7 +127,7 @@ func (s *Session) request(opt FetchOptions, newest int16) *kmsg.FetchRequest {
 		request.IsolationLevel = 1
 	}
 	for i, w := range wants {
-		if i == 0 || w.Topic != wants[i-1].Topic {
+		if i == 0 || w.Topic != wants[i-1].Topic || w.TopicID != wants[i-1].TopicID {
 			request.Topics = append(request.Topics, kmsg.FetchRequestTopic{Topic: w.Topic, TopicID: w.TopicID.wire()})
 		}
 		p, topic := kmsg.NewFetchRequestTopicPartition(), &request.Topics[len(request.Topics)-1]
@@ -128,7 +138,7 @@ func (s *Session) request(opt FetchOptions, newest int16) *kmsg.FetchRequest {
 	for _, r := range s.forgotten {
 		request.ForgottenTopics = append(request.ForgottenTopics, kmsg.FetchRequestForgottenTopic{Topic: r.Topic, TopicID: r.TopicID.wire(), Partitions: []int32{r.Partition}})
 	}
-	s.forgotten = nil
+	clear(s.forgotten)
 	s.round++
 	return request
 }

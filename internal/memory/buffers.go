@@ -27,6 +27,9 @@ type Budget struct {
 // NewBudget makes a budget of total bytes.
 func NewBudget(total int64) *Budget { return &Budget{total, semaphore.NewWeighted(total)} }
 
+// Total is the budget's size.
+func (b *Budget) Total() int64 { return b.total }
+
 // Buffer is borrowed memory.
 type Buffer struct {
 	Bytes  []byte

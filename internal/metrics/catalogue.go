@@ -76,6 +76,7 @@ var (
 	certificates = gauge("certificate_expiry_timestamp_seconds", "When the client's, the trusted or the brokers' certificates run out.", "cluster", "role")
 	buildInfo    = gauge("build_info", "1, with the version.", "version")
 	configInfo   = gauge("config_info", "1, with the hash of the running configuration.", "hash")
+	unattended   = gauge("unattended_lanes", "Lanes on which no daemon of the fleet reports.")
 	selected     = gauge("selected_lanes", "Lanes that the whitelists give, on all daemons of a fleet together.")
 	reloadOK     = gauge("config_last_reload_successful", "0 if the last reload left the old configuration running.")
 

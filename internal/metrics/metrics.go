@@ -45,6 +45,13 @@ func (s sink) put(f family, value float64, labels ...string) {
 func (c collector) Collect(to chan<- prometheus.Metric) {
 	report, out := c.Status(), sink(to)
 	out.put(selected, float64(len(report.Lanes)))
+	var orphans float64
+	for i := range report.Lanes {
+		if report.Lanes[i].Unattended {
+			orphans++
+		}
+	}
+	out.put(unattended, orphans)
 	// Each daemon of a fleet answers for its own lanes, so that sums are right.
 	own := slices.DeleteFunc(report.Lanes, func(l status.Lane) bool { return l.Remote })
 	for _, f := range status.Flows(own, true) {

@@ -20,6 +20,8 @@ type Member struct {
 	Target string      `json:"target"`
 	State  MemberState `json:"state"`
 	Lanes  int         `json:"lanes"`
+	// Awaiting counts the lanes of others for which its spool holds undelivered records.
+	Awaiting int `json:"awaiting"`
 	// Topics has its partitions.
 	Topics           map[string][]int32 `json:"topics"`
 	LagRecords       *int64             `json:"lag_records"`

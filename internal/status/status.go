@@ -58,6 +58,8 @@ type Lane struct {
 	// Daemon is the lane's owner in a fleet, and Remote says that this is another one.
 	Daemon string `json:"daemon,omitempty"`
 	Remote bool   `json:"remote,omitempty"`
+	// Unattended says that no daemon of the fleet reports on it.
+	Unattended bool `json:"unattended,omitempty"`
 	// Incidents counts, by kind, those recorded since the daemon started.
 	Incidents map[string]int64 `json:"incidents,omitempty"`
 

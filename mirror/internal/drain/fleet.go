@@ -6,41 +6,64 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"mirrord/internal/status"
 	"mirrord/mirror/internal/fleet"
 	"mirrord/mirror/internal/state"
+	"mirrord/spool"
 )
 
 // givePatience is how long a lane that is moving away may be stuck on its backlog.
 const givePatience = 20 * time.Second
 
-// errDormant parks a lane until the assignment changes.
-var errDormant = errors.New("another daemon carries the lane")
+var (
+	// errDormant parks a lane until the assignment changes.
+	errDormant = errors.New("another daemon carries the lane")
+	// errAwaited parks a dormant lane for a moment.
+	errAwaited = errors.New("another daemon has yet to release the lane")
+)
+
+// spoolEnd is the position at which all of a partition's generations are delivered.
+type spoolEnd struct {
+	lineage int
+	next    int64
+}
+
+// spoolEnd goes by a position that may be nil, or another daemon's.
+func (l *lane) spoolEnd(p *state.Position) (end spoolEnd) {
+	logs := l.source.Logs()
+	if !slices.ContainsFunc(logs, func(log *spool.Log) bool { return log.Bytes() > 0 }) {
+		return end
+	}
+	if _, end.next = logs[len(logs)-1].Range(); p != nil {
+		end.lineage = p.Lineage
+		if at := slices.IndexFunc(logs, func(log *spool.Log) bool { return log.Identity().ID == p.Log }); at >= 0 {
+			end.lineage += len(logs) - 1 - at
+		}
+	}
+	return end
+}
+
+func (e spoolEnd) reachedBy(p *state.Position) bool {
+	return e == spoolEnd{} || p != nil && (p.Lineage > e.lineage || p.Lineage == e.lineage && p.Next >= e.next)
+}
 
 // giving is a lane's last work before another daemon gets it.
 type giving struct {
-	goal, next int64 // the spool's end, and where the lane was last seen to stand
-	moved      time.Time
+	goal  spoolEnd
+	next  int64 // where the lane was last seen to stand
+	moved time.Time
 }
 
 func fleetNote(target string) string { return "fleet-" + target }
 
-// memberOf gives the daemon's name in an owner's, which also has the process.
-func memberOf(owner string) string {
-	name, _, _ := strings.Cut(owner, "/")
-	return name
-}
-
 func (k *Link) newMember() *fleet.Member {
 	source := k.Source.Kafka()
-	m := &fleet.Member{Name: memberOf(k.Owner), Grace: k.Config.FleetGrace, Board: k.board, Topics: k.shares, Assigned: k.assigned}
+	m := &fleet.Member{Name: state.MemberOf(k.Owner), Grace: k.Config.FleetGrace, Board: k.board, Topics: k.shares, Assigned: k.assigned}
 	m.Group = func() string {
 		// An offer must be whole, or it would give away what it leaves out.
 		if contact := k.Source.Contact(); source.ID() == "" || !contact.Tried {
@@ -88,7 +111,7 @@ func (k *Link) assigned(saved []byte) {
 }
 
 // Wants implements ingest.Follower.
-func (l *lane) Wants() bool { return l.fetching.Load() }
+func (l *lane) Wants() bool { return l.fetching.Load() || l.standingIn.Load() }
 
 func (l *lane) setFetching(on bool) {
 	if l.fetching.Swap(on) != on {
@@ -103,32 +126,37 @@ func (l *lane) heedFleet(ctx context.Context, store *state.Store) error {
 		return nil
 	}
 	assigned := l.assigned()
-	if l.yielded = false; assigned {
+	if assigned {
 		l.giving = nil
-		l.setDormant(false)
 	} else {
 		l.setFetching(false)
 	}
 	if l.writer != nil {
 		return nil
-	} else if assigned {
-		if err := store.CatchUp(ctx); err != nil {
-			return err
-		}
+	} else if err := store.CatchUp(ctx); err != nil {
+		return err
 	}
 	newest, claimed := store.Newest(l.key())
-	open := claimed && !newest.Closed && !newest.Released
-	switch holder := memberOf(newest.Owner); {
-	case open && newest.Owner == l.link.Owner, assigned && holder == f.Name:
-		return nil
+	holder, fellow := state.MemberOf(newest.Owner), newest.Fleet == l.link.Config.Fleet
+	// A claim outlasts its daemon's restart, since that one's spool may hold the only copy.
+	held := claimed && fellow && !newest.Released && newest.Hold != state.Promoted
+	if fellow && holder != f.Name {
+		l.yielded = false // to anyone else, such as a failover, it yields as outside a fleet
+	}
+	switch {
+	case holder == f.Name && (held || assigned):
 	case !assigned:
 		l.setDormant(true)
 		return errDormant
+	case held && store.Silence(newest.Owner) < ownerSilence && (slices.Contains(f.Members(), holder) || !f.Current()):
+		l.setFetching(false)
+		l.setDormant(true)
+		return errAwaited
 	case !f.Current():
+		l.setDormant(false)
 		return &obstacle{state: status.Starting, cause: errors.New("the fleet's coordinator has not confirmed that the lane is ours"), remedy: "check the target, and Read on the fleet's group"}
-	case open && slices.Contains(f.Members(), holder) && store.Silence(newest.Owner) < ownerSilence:
-		return &obstacle{state: status.Starting, cause: fmt.Errorf("daemon %.80q is draining its backlog before it hands the lane over", holder)}
 	}
+	l.setDormant(false)
 	return nil
 }
 
@@ -141,17 +169,29 @@ func (l *lane) setDormant(dormant bool) {
 		return
 	}
 	l.view.dormant, l.view.remote, l.view.Condition = dormant, nil, status.Condition{State: status.Starting, Since: time.Now()}
-	l.view.keepUntil = 0
-	if latest := l.source.Latest(); latest != nil && latest.Bytes() > 0 {
-		_, l.view.keepUntil = latest.Range()
-	}
+	l.view.keepUntil = l.spoolEnd(l.view.Position)
 	l.bound.Store(false)
 	l.log, l.heeded = nil, false
 }
 
 // spare reports a dormant lane that needs nothing of the spool. It needs l.mu.
 func (l *lane) spare() bool {
-	return l.view.dormant && (l.view.keepUntil == 0 || l.view.Position != nil && l.view.Position.Next >= l.view.keepUntil)
+	return l.view.dormant && !l.standingIn.Load() && l.view.keepUntil.reachedBy(l.view.Position)
+}
+
+// standIn spools the partitions that the coordinator cannot share out. Every daemon does,
+// so that whichever gets one has its records.
+func (k *Link) standIn() {
+	cutOff := k.fleet.CutOff()
+	for _, l := range k.allLanes() {
+		if orphan := cutOff && !k.fleet.Planned(l.source.Topic, l.share()); orphan != l.standingIn.Load() {
+			l.mu.Lock()
+			l.view.keepUntil = l.spoolEnd(l.view.Position)
+			l.standingIn.Store(orphan)
+			l.mu.Unlock()
+			k.Source.Release()
+		}
+	}
 }
 
 // handOver closes the claim on a lane that has moved, once its backlog is delivered.
@@ -161,15 +201,12 @@ func (l *lane) handOver(ctx context.Context, store *state.Store) error {
 	}
 	w := l.writer
 	if l.giving == nil {
-		l.giving = &giving{next: math.MinInt64}
-		if latest := l.source.Latest(); latest != nil {
-			_, l.giving.goal = latest.Range()
-		}
+		l.giving = &giving{goal: l.spoolEnd(&w.Position), next: math.MinInt64}
 	}
 	if g := l.giving; g.next != w.Position.Next {
 		g.next, g.moved = w.Position.Next, time.Now()
 	}
-	if w.Position.Next < l.giving.goal && w.Hold == "" && time.Since(l.giving.moved) < givePatience {
+	if !l.giving.goal.reachedBy(&w.Position) && w.Hold == "" && time.Since(l.giving.moved) < givePatience {
 		return nil
 	}
 	w.Released, l.giving = true, nil

@@ -28,11 +28,12 @@ type lane struct {
 	fault    error // why the lane can never run
 	newcomer bool  // its partition was found after the first start
 
-	sender   atomic.Pointer[line] // nil while the lane is being mended
-	bound    atomic.Bool          // its position is known to belong to the log that it names
-	recalled atomic.Bool          // someone wants it mended
-	fetching atomic.Bool          // its partition should be fetched for it
-	keyed    atomic.Bool          // its records are placed by key
+	sender     atomic.Pointer[line] // nil while the lane is being mended
+	bound      atomic.Bool          // its position is known to belong to the log that it names
+	recalled   atomic.Bool          // someone wants it mended
+	fetching   atomic.Bool          // its partition should be fetched for it
+	standingIn atomic.Bool          // the same, while the fleet has given it to nobody
+	keyed      atomic.Bool          // its records are placed by key
 
 	// The rest, down to mu, is the holder's.
 	writer *state.Writer // nil while we have no claim
@@ -96,7 +97,7 @@ type view struct {
 	idle     bool
 	// A dormant lane is another daemon's, which last showed it as remote.
 	dormant   bool
-	keepUntil int64
+	keepUntil spoolEnd
 	remote    *status.Lane
 
 	records, bytes int64

@@ -150,8 +150,8 @@ func (k *Link) Attach(p *ingest.Partition) {
 		l := &lane{link: k, mirror: m, source: p, target: kafka.TopicPartition{Topic: name, Partition: p.Partition}, fault: fault, policy: p.Policy()}
 		if k.enrol(l) {
 			l.fetching.Store(l.assigned())
-			l.setDormant(!l.assigned())
 			k.ledger.restore(l)
+			l.setDormant(!l.assigned())
 			p.Follow(l)
 			k.queue.push(l, 0)
 		}
@@ -253,7 +253,7 @@ func (k *Link) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	taker := &handover.Taker{Cluster: k.cluster, SourceID: sourceID, SourceName: k.Source.Kafka().Name, Owner: k.Owner}
+	taker := &handover.Taker{Cluster: k.cluster, SourceID: sourceID, SourceName: k.Source.Kafka().Name, Owner: k.Owner, Fleet: k.Config.Fleet}
 	taker.Unfenced = func(cause error) {
 		k.board.Post("unfenced", slog.LevelWarn, "the target grants no transactional id, so a killed or second daemon cannot be fenced "+
 			"and may repeat records", cause.Error(), slog.String("remedy", "grant Write on transactional ids with the prefix mirrord-"))

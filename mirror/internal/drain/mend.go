@@ -75,6 +75,8 @@ func (l *lane) park(ctx context.Context, err error) {
 	var delay time.Duration
 	if errors.Is(err, errDormant) {
 		delay = time.Hour
+	} else if errors.Is(err, errAwaited) {
+		delay = l.backoff.Next()
 	} else if err != nil && !errors.Is(err, errAgain) {
 		o := classify(err)
 		l.show(ctx, o.condition())

@@ -58,8 +58,14 @@ func (k *Link) member(own []status.Lane) status.Member {
 	}
 	m.LagRecords, m.RecordsPerSecond, m.BytesPerSecond = total.LagRecords, total.RecordsPerSecond, total.BytesPerSecond
 	m.SpoolBytes, _ = k.Spool.Usage()
+	for _, l := range k.allLanes() {
+		if l.mu.Lock(); l.view.dormant && !l.spare() {
+			m.Awaiting++
+		}
+		l.mu.Unlock()
+	}
 	switch {
-	case k.fleet.Leaving() && len(own) == 0:
+	case k.fleet.Leaving() && len(own)+m.Awaiting == 0:
 		m.State = status.MemberEmpty
 	case k.fleet.Leaving():
 		m.State = status.MemberLeaving
@@ -71,7 +77,8 @@ func (k *Link) member(own []status.Lane) status.Member {
 
 // listen takes in the others' bulletins, for the dormant lanes and the list of members.
 func (k *Link) listen(store *state.Store) {
-	told, heard := map[[2]string]*status.Lane{}, map[string]bool{}
+	// By daemon and lane. An empty name gives any daemon's word.
+	told, carried := map[[2]string]*status.Lane{}, map[string]map[string][]int32{}
 	var members []status.Member
 	var synced *time.Time
 	for item, b := range bulletins.All(store, k.Source.Kafka().ID(), k.Config.Fleet) {
@@ -84,23 +91,30 @@ func (k *Link) listen(store *state.Store) {
 				bulletins.Put(store, k.Source.Kafka().ID(), k.Config.Fleet, item, nil)
 			}
 		case b.Member != nil:
-			if heard[name] = !silent; silent {
+			if silent {
 				b.Member.State, b.Member.LagRecords = status.MemberSilent, nil
+			} else {
+				carried[name] = b.Member.Topics
 			}
 			if members = append(members, *b.Member); name == k.fleet.Members()[0] {
 				synced = b.Synced
 			}
 		case !silent:
 			for i, l := range b.Lanes {
-				told[[2]string{name, state.Lane{Topic: l.Topic, Partition: l.Partition, TargetTopic: l.TargetTopic}.Name()}] = &b.Lanes[i]
+				lane := state.Lane{Topic: l.Topic, Partition: l.Partition, TargetTopic: l.TargetTopic}.Name()
+				told[[2]string{name, lane}], told[[2]string{"", lane}] = &b.Lanes[i], &b.Lanes[i]
 			}
 		}
 	}
 	for _, l := range k.allLanes() {
 		if l.snapshot().dormant {
 			claim, _ := store.Current(l.key())
-			holder := memberOf(claim.Owner)
-			l.follow(claim, told[[2]string{holder, l.key().Name()}], heard[holder])
+			holder, name := state.MemberOf(claim.Owner), l.key().Name()
+			if slices.Contains(carried[holder][l.source.Topic], l.source.Partition) {
+				l.follow(claim, told[[2]string{holder, name}], true)
+			} else {
+				l.follow(claim, told[[2]string{"", name}], false)
+			}
 		}
 	}
 	k.mu.Lock()
@@ -108,21 +122,24 @@ func (k *Link) listen(store *state.Store) {
 	k.members, k.leaderSynced = members, synced
 }
 
-// follow shows a dormant lane as its daemon last did.
-func (l *lane) follow(claim state.Claim, told *status.Lane, heard bool) {
+// follow shows a dormant lane as its daemon last did. One that is carried and not told of is idle.
+func (l *lane) follow(claim state.Claim, told *status.Lane, carried bool) {
 	s := l.bareStatus()
-	s.NextOffset, s.LostRecords, s.RepeatedRecords = &claim.Position.Next, claim.Lost, claim.Repeated
+	if s.Daemon, s.LostRecords, s.RepeatedRecords = state.MemberOf(claim.Owner), claim.Lost, claim.Repeated; claim.Started {
+		s.NextOffset = &claim.Position.Next
+	}
 	switch {
-	case claim.Hold == state.Promoted:
-		s.Condition = errPromoted.condition()
 	case told != nil:
 		s = *told
-	case heard && !claim.Closed:
+	case claim.Hold == state.Promoted:
+		s.Condition = errPromoted.condition()
+	case carried:
 		s.State, s.Figures = status.Running, status.NoFigures()
 	default:
+		s.Unattended = true
 		s.Condition = status.Condition{State: status.Waiting, Cause: "no daemon of the fleet reports on it", Remedy: "see `mirrord fleet status`; a dead daemon's lanes move after the grace period"}
 	}
-	s.Daemon, s.Remote = memberOf(claim.Owner), true
+	s.Remote = true
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if old := l.view.remote; told == nil && old != nil && old.State == s.State {

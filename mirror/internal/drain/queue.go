@@ -16,9 +16,10 @@ const maxMenders = 1024
 
 // queue holds the lanes that wait to be mended, each at most once.
 type queue struct {
-	ready pause.Signal
-	mu    sync.Mutex
-	due   map[*lane]time.Time
+	ready     pause.Signal
+	mu        sync.Mutex
+	due       map[*lane]time.Time
+	headStart bool // the last pop from a crowd gave only urgent lanes
 }
 
 func (q *queue) push(l *lane, delay time.Duration) {
@@ -45,7 +46,8 @@ func (q *queue) hurry(l *lane) {
 }
 
 // pop removes up to room lanes that are due, and says when the next one is. If there
-// are more, crowd is their number, and the urgent ones go first and alone.
+// are more, crowd is their number, and the urgent ones go first: alone every other time,
+// so that lanes which keep failing cannot starve the rest.
 func (q *queue) pop(room int, urgent func(*lane) bool) (due []*lane, crowd int, wait time.Duration) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -59,8 +61,13 @@ func (q *queue) pop(room int, urgent func(*lane) bool) (due []*lane, crowd int, 
 	}
 	if len(due) > room {
 		crowd, wait = len(due), 0
-		if room > 0 && slices.ContainsFunc(due, urgent) {
-			due = slices.DeleteFunc(due, func(l *lane) bool { return !urgent(l) })
+		if room > 0 {
+			first := slices.DeleteFunc(slices.Clone(due), func(l *lane) bool { return !urgent(l) })
+			if q.headStart = len(first) > 0 && !q.headStart; q.headStart {
+				due = first
+			} else {
+				due = append(first, slices.DeleteFunc(due, func(l *lane) bool { return len(first) >= room || slices.Contains(first, l) })...)
+			}
 		}
 		due = due[:min(len(due), room)]
 	}
@@ -80,7 +87,7 @@ func (l *lane) urgent() bool {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return len(l.orders) > 0 || !l.view.dormant && (l.view.Position == nil || l.view.Position.Next < end)
+	return len(l.orders) > 0 || (!l.view.dormant || l.assigned()) && (l.view.Position == nil || l.view.Position.Next < end)
 }
 
 // dispatch mends lanes as they fall due, until ctx ends.

@@ -47,3 +47,17 @@ func TestEveryLaneHasItsTurnAtInspection(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUrgentLaneThatKeepsFailingStarvesNoOther(t *testing.T) {
+	q, failing := &queue{}, new(lane)
+	for range 100 {
+		q.push(new(lane), -time.Second)
+	}
+	for range 30 {
+		q.push(failing, -time.Second)
+		q.pop(10, func(l *lane) bool { return l == failing })
+	}
+	if len(q.due) > 0 {
+		t.Errorf("%d lanes still wait", len(q.due))
+	}
+}

@@ -46,13 +46,21 @@ func (k *Link) report(store *state.Store) {
 	report := state.Report{Written: time.Now().UTC(), Behind: map[string]state.Backlog{}}
 	for _, l := range k.allLanes() {
 		source, latest := l.source.View(), l.source.Latest()
-		if latest == nil || l.snapshot().dormant {
+		if latest == nil {
 			continue
+		}
+		next := l.Need().Next
+		if l.snapshot().dormant {
+			// Until another daemon has taken it, a failover still asks us.
+			claim, _ := store.Current(l.key())
+			if next = claim.Position.Next; state.MemberOf(claim.Owner) != k.fleet.Name {
+				continue
+			}
 		}
 		if !source.Seen.IsZero() && !errors.Is(source.Trouble, ingest.ErrTopicGone) && (report.Seen.IsZero() || source.Seen.Before(report.Seen)) {
 			report.Seen = source.Seen.UTC()
 		}
-		if _, spooled := latest.Range(); l.Need().Next < max(spooled, source.End) {
+		if _, spooled := latest.Range(); next < max(spooled, source.End) {
 			report.Behind[l.key().Name()] = state.Backlog{Spooled: spooled, End: max(spooled, source.End)}
 		}
 	}

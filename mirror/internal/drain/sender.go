@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"mirrord/internal/kafka"
+	"mirrord/internal/memory"
 )
 
 const (
@@ -48,12 +50,14 @@ type sender struct {
 	*line
 	link *Link
 	pool
+	benches *semaphore.Weighted // shared by the pool
 
 	// The rest belongs to run.
 	pipe     *pipe
 	inFlight int
 	resumeAt time.Time // when a throttle or a bandwidth limit ends
 	paced    []*lane
+	isPaced  map[*lane]bool
 	lastSent time.Time
 	bench    bench
 	spare    []*request
@@ -68,8 +72,13 @@ type request struct {
 	err                error
 }
 
+// newSender needs k.mu.
 func newSender(k *Link, at pool) *sender {
-	return &sender{link: k, pool: at, line: newLine(), touched: map[*lane]bool{}}
+	benches := semaphore.NewWeighted(max(2, k.budget(at).Total()/benchBytes))
+	if others := k.senders[at]; len(others) > 0 {
+		benches = others[0].benches
+	}
+	return &sender{link: k, pool: at, line: newLine(), touched: map[*lane]bool{}, isPaced: map[*lane]bool{}, benches: benches}
 }
 
 func (s *sender) run(ctx context.Context) {
@@ -117,6 +126,7 @@ func (s *sender) unpace() {
 		s.push(l)
 	}
 	s.paced = s.paced[:0]
+	clear(s.isPaced)
 }
 
 func (s *sender) saveProgress(ctx context.Context) {
@@ -131,14 +141,23 @@ func (s *sender) saveProgress(ctx context.Context) {
 	}
 }
 
+func (k *Link) budget(at pool) *memory.Budget {
+	if at.bulk {
+		return k.buffers
+	}
+	return k.quickBuffers
+}
+
 // send makes one request from the lanes that are ready, a batch each, in turn.
 func (s *sender) send(ctx context.Context) {
 	unreachable := s.connect(ctx) // first, so that a dead broker holds no buffer
-	budget := s.link.quickBuffers
-	if s.bulk {
-		budget = s.link.buffers
+	// A write to a stalled broker does, so one of several may take only half of them.
+	weight := int64(min(max(1, len(s.link.cluster.Metadata().Brokers)), 2))
+	if s.benches.Acquire(ctx, weight) != nil {
+		return
 	}
-	buf, err := budget.Borrow(ctx, benchBytes)
+	defer s.benches.Release(weight)
+	buf, err := s.link.budget(s.pool).Borrow(ctx, benchBytes)
 	if err != nil {
 		return
 	}
@@ -209,8 +228,12 @@ func (s *sender) mayGo(l *lane) bool {
 	if len(s.paced) == 0 || at.Before(s.resumeAt) {
 		s.resumeAt = at
 	}
-	if !slices.Contains(s.paced, l) {
-		s.paced = append(s.paced, l)
+	if !s.isPaced[l] {
+		s.paced, s.isPaced[l] = append(s.paced, l), true
+	}
+	// Each wake-up visits them all. The pace's credit makes up for a late one.
+	if rested := time.Now().Add(min(time.Duration(len(s.paced))*10*time.Microsecond, 50*time.Millisecond)); s.resumeAt.Before(rested) {
+		s.resumeAt = rested
 	}
 	return false
 }

@@ -82,7 +82,7 @@ func (l *lane) time(offset, timestamp int64, bytes int) {
 func (l *lane) flowing() {
 	l.backoff.Reset()
 	l.show(l.link.abort, status.Condition{State: status.Running})
-	l.leaving = l.leaving || l.giving != nil && l.writer.Position.Next >= l.giving.goal
+	l.leaving = l.leaving || l.giving != nil && l.giving.goal.reachedBy(&l.writer.Position)
 	if !l.reachedGoal && l.writer.Position.Next >= l.source.View().FirstEnd {
 		l.reachedGoal = true
 		l.link.changed.Raise()

@@ -57,7 +57,7 @@ func (l *lane) status() status.Lane {
 	v := l.view
 	if s.Condition = v.Condition; v.dormant {
 		l.mu.Unlock()
-		s.Daemon, s.Remote = "", true
+		s.Daemon, s.Remote, s.Unattended = "", true, true
 		if v.remote != nil {
 			return *v.remote
 		}

@@ -30,7 +30,9 @@ func (k *Link) watch(ctx context.Context) {
 	k.workers.Go(func() {
 		// Apart from the rest, which waits for brokers that may be dead.
 		for lanes := []status.Lane(nil); pause.For(ctx, k.tick()); {
-			lanes = k.sumUp(ctx, lanes)
+			if lanes = k.sumUp(ctx, lanes); k.fleet != nil {
+				k.standIn()
+			}
 			if s := k.session.Load(); s != nil {
 				if k.fleet != nil {
 					k.announce(s.store, lanes)

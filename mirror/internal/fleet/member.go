@@ -7,9 +7,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync/atomic"
 	"time"
+
+	"github.com/IBM/sarama"
 
 	"mirrord/internal/kafka"
 	"mirrord/internal/notice"
@@ -39,6 +42,7 @@ type Member struct {
 
 	current   atomic.Pointer[assignment]
 	confirmed atomic.Pointer[time.Time]
+	heard     atomic.Pointer[time.Time] // the last confirmation, or the start
 	leaving   atomic.Bool
 }
 
@@ -49,6 +53,7 @@ func (m *Member) Restore(saved []byte) {
 		a = new(assignment)
 	}
 	m.current.Store(a)
+	m.heard.Store(new(time.Now()))
 }
 
 // Owns reports whether a share is ours, as far as we know.
@@ -56,6 +61,14 @@ func (m *Member) Owns(topic string, share int32) bool {
 	_, found := slices.BinarySearch(m.current.Load().Owned[topic], share)
 	return found
 }
+
+// Planned reports whether a share is anyone's.
+func (m *Member) Planned(topic string, share int32) bool {
+	return share < m.current.Load().Planned[topic]
+}
+
+// CutOff reports that the coordinator has not answered for a grace period.
+func (m *Member) CutOff() bool { return time.Since(*m.heard.Load()) > m.Grace }
 
 // Members lists the daemons by name. The first does the work that only one should do.
 func (m *Member) Members() []string { return m.current.Load().Members }
@@ -87,12 +100,17 @@ func (m *Member) Run(ctx context.Context, target *kafka.Cluster) {
 		if joined && a.Basis == o.basis() {
 			if err = m.beat(ctx, group); err == nil {
 				m.confirmed.Store(&began)
+				m.heard.Store(&began)
 				backoff.Reset()
 			}
 			joined, wait = !kafka.MustRejoin(err), beatEvery
 		} else {
 			err = m.join(ctx, group, o)
 			joined, wait = err == nil, 0
+		}
+		if kafka.Is(err, sarama.ErrFencedInstancedId) {
+			m.Board.Post("twin", slog.LevelError, "another daemon has joined the fleet under this one's name", "its spool is a copy of this one's",
+				slog.String("remedy", "stop one of the two, and delete .member.json in its spool folder"))
 		}
 		if !joined {
 			wait = backoff.Next()

@@ -34,7 +34,8 @@ func (o offer) basis() string {
 
 // assignment is what the leader tells a member.
 type assignment struct {
-	Owned      map[string][]int32 `json:"owned"` // sorted
+	Owned      map[string][]int32 `json:"owned"`   // sorted
+	Planned    map[string]int32   `json:"planned"` // the shares of all members, by topic
 	Members    []string           `json:"members"`
 	Basis      string             `json:"basis"`
 	Generation int32              `json:"generation"`
@@ -79,7 +80,7 @@ func plan(received []kafka.Offer, generation int32) ([][]byte, error) {
 		for _, owned := range planned[names[i]] {
 			slices.Sort(owned)
 		}
-		all[i], err = json.Marshal(assignment{planned[names[i]], slices.Sorted(slices.Values(names)), offers[i].basis(), generation})
+		all[i], err = json.Marshal(assignment{planned[names[i]], counts, slices.Sorted(slices.Values(names)), offers[i].basis(), generation})
 	}
 	return all, err
 }

@@ -42,6 +42,7 @@ type Taker struct {
 	SourceID   string
 	SourceName string
 	Owner      string
+	Fleet      string
 	// Unfenced is called when the target grants no transactional id.
 	Unfenced func(cause error)
 
@@ -233,7 +234,7 @@ func (t *Taker) claim(ctx context.Context, store *state.Store, requests []*Reque
 		if ok && newest.ID.Producer.ID != t.producer.ID {
 			id.Era++
 		}
-		r.Writer = store.NewWriter(r.Lane, state.Claim{ID: id, Owner: t.Owner, Source: t.SourceName, TargetID: r.route.TopicID, Keyed: r.Keyed})
+		r.Writer = store.NewWriter(r.Lane, state.Claim{ID: id, Owner: t.Owner, Fleet: t.Fleet, Source: t.SourceName, TargetID: r.route.TopicID, Keyed: r.Keyed})
 		r.Writer.Save()
 	}
 	if err := store.Sync(ctx); err != nil {

@@ -115,7 +115,7 @@ func (f *fetcher) gather() (wait time.Duration) {
 		for _, a := range f.asked {
 			if a.fetcher.Load() != f {
 				f.drop(a.Partition)
-			} else if a.fine && f.session.Incremental() {
+			} else if a.fine && f.session.Vouches() {
 				a.confirm(now)
 			}
 		}
@@ -165,6 +165,9 @@ func (f *fetcher) ask(p *Partition, meta *kafka.Metadata, now time.Time) bool {
 	_, end := log.Range()
 	f.session.Set(kafka.Want{Route: route, Offset: end, LastEpoch: log.Epochs().At(end - 1), MaxBytes: int32(min(room, f.responseBytes()))})
 	if a := f.asked[p.TopicPartition]; a == nil || a.log != log || a.leader != leader {
+		if a != nil {
+			f.session.Restart() // or an idle partition would never be answered again
+		}
 		f.asked[p.TopicPartition] = &asked{Partition: p, log: log, leader: leader}
 	}
 	return true
@@ -199,7 +202,7 @@ func (f *fetcher) fetch(ctx context.Context, wait time.Duration) (err error) {
 		}
 	}
 	f.lagging = 0
-	opt := kafka.FetchOptions{Committed: true, Nearest: f.source.seeksReplicas(), Wait: wait, MaxBytes: int32(f.responseBytes())}
+	opt := kafka.FetchOptions{Committed: true, Quiet: !f.bulk, Nearest: f.source.seeksReplicas(), Wait: wait, MaxBytes: int32(f.responseBytes())}
 	return f.conn.Fetch(ctx, opt, &f.session, func(want kafka.Want, got *kafka.Fetched) {
 		a := f.asked[want.TopicPartition]
 		a.fine, f.again = false, append(f.again, a.Partition)
@@ -210,6 +213,7 @@ func (f *fetcher) fetch(ctx context.Context, wait time.Duration) (err error) {
 // take stores one partition's answer.
 func (f *fetcher) take(ctx context.Context, a *asked, from int64, got *kafka.Fetched) {
 	if _, end := a.log.Range(); end != from || a.Latest() != a.log {
+		f.session.Restart()
 		return // the log moved on while we waited
 	}
 	switch refused := got.Err != nil || got.Diverges != nil; {

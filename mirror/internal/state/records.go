@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/url"
+	"strings"
 	"time"
 
 	"mirrord/internal/kafka"
@@ -111,6 +112,7 @@ type Interlude struct {
 type Claim struct {
 	ID       ClaimID       `json:"-"`
 	Owner    string        `json:"owner"`
+	Fleet    string        `json:"fleet,omitempty"`
 	Source   string        `json:"source"` // the source's name in the owner's configuration
 	TargetID kafka.TopicID `json:"target_id,omitempty"`
 	// Started is stored before anything is sent. The rest is set only with it.
@@ -137,6 +139,12 @@ type Claim struct {
 	// Then is where the next claim starts, if not where this one ends.
 	Then *Position `json:"then,omitempty"`
 	Standing
+}
+
+// MemberOf gives the daemon's name in a fleet's owner, which also names the process.
+func MemberOf(owner string) string {
+	name, _, _ := strings.Cut(owner, "/")
+	return name
 }
 
 // Prior is a claim's final word on the one before it, whose author may have

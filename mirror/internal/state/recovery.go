@@ -85,7 +85,16 @@ func (v *view) Report(lane Lane) (written, seen time.Time, backlog Backlog) {
 	if v.lanes[lane] == nil {
 		return written, seen, backlog
 	}
+	var holder *Epoch
 	for _, e := range v.lanes[lane].epochs {
+		if e.Fleet != "" && e.Started && (holder == nil || e.ID.Compare(holder.ID) > 0) {
+			holder = e
+		}
+	}
+	for _, e := range v.lanes[lane].epochs {
+		if e.Fleet != "" && (holder == nil || MemberOf(e.Owner) != MemberOf(holder.Owner)) {
+			continue // its reports leave out the lanes that have moved on
+		}
 		report := v.reports[named{lane.Source, e.Owner}]
 		if report.Written.After(written) {
 			written, backlog.Spooled = report.Written, report.Behind[lane.Name()].Spooled
