@@ -141,11 +141,11 @@ func (t *TLS) readSuites(v value) {
 	}
 	modern := false
 	for _, suite := range tls.CipherSuites() {
-		if !slices.Contains(v.words(), suite.Name) {
-			continue
-		} else if slices.Contains(suite.SupportedVersions, tls.VersionTLS13) {
+		switch {
+		case !slices.Contains(v.words(), suite.Name):
+		case slices.Contains(suite.SupportedVersions, tls.VersionTLS13):
 			modern = true
-		} else {
+		default:
 			t.CipherSuites = append(t.CipherSuites, suite.ID)
 		}
 	}

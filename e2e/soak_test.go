@@ -200,7 +200,7 @@ func TestSoak(t *testing.T) {
 	}
 	stop()
 	stopped, lanes, records := time.Now(), 0, 0
-	all := append(k.topics, k.grown...)
+	all := slices.Concat(k.topics, k.grown)
 	for _, tp := range all {
 		lanes += int(tp.partitions)
 		for partition := range tp.partitions {

@@ -6,6 +6,7 @@ package filter
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -82,7 +83,8 @@ func (t *translator) escaped(at int) (r rune, set string) {
 }
 
 func (t *translator) numbered(at int, kind rune) rune {
-	text, base, whole := "", 16, true
+	var text string
+	base, whole := 16, true
 	switch {
 	case kind == '0':
 		if text, base = t.run(digits[:8], 2), 8; len(text) == 2 && text[0] <= '3' {
@@ -117,7 +119,7 @@ func (t *translator) property(at int) string {
 	switch {
 	case set == "":
 		return t.refuse(at, `the property \p{`+name+"}")
-	case t.ignoreCase && strings.Contains(" Lower Upper Ll Lu Lt ", " "+name+" "):
+	case t.ignoreCase && slices.Contains([]string{"Lower", "Upper", "Ll", "Lu", "Lt"}, name):
 		return t.refuse(at, `\p{`+name+"} under (?i), on which Java's releases disagree,")
 	}
 	return set

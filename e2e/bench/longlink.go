@@ -24,7 +24,7 @@ const (
 	quietTime              = 12 * time.Second
 )
 
-func longLink(r *rig, ctx context.Context) error {
+func (r *rig) longLink(ctx context.Context) error {
 	return link.Run(ctx, os.Stdout, os.Args[0], fmt.Sprint("-scale=", r.scale), fmt.Sprint("-peer=", r.peer))
 }
 

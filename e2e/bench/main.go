@@ -30,7 +30,7 @@ func parts() (all []part) {
 	return append(all, part{"delay", (*rig).delay}, part{"backlog", (*rig).backlog},
 		part{"recompress", (*rig).recompress}, part{"catch-up", (*rig).catchUp}, part{"cleaner", (*rig).cleaner},
 		part{"reread", (*rig).reread}, part{"failover", (*rig).failover}, part{"takeover", (*rig).takeover},
-		part{"metrics", (*rig).metricsCost}, part{"long-link", longLink}, part{"partitions", (*rig).manyPartitions})
+		part{"metrics", (*rig).metricsCost}, part{"long-link", (*rig).longLink}, part{"partitions", (*rig).manyPartitions})
 }
 
 func main() {

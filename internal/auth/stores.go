@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/pavlo-v-chernykh/keystore-go/v4"
@@ -110,7 +111,7 @@ func (o *opener) readDER(data []byte) error {
 	}
 	key, leaf, chain, err := pkcs12.DecodeChain(data, o.password)
 	if err == nil {
-		o.keys, o.certificates = append(o.keys, key), append(chain, leaf)
+		o.keys, o.certificates = append(o.keys, key), slices.Concat(chain, []*x509.Certificate{leaf})
 		return nil
 	}
 	var unsupported pkcs12.NotImplementedError
@@ -143,11 +144,12 @@ func (o *opener) readPEM(text string) error {
 		} else if err != nil {
 			return fmt.Errorf("its %s is not valid base64", kind)
 		}
-		if kind == "ENCRYPTED PRIVATE KEY" {
+		switch {
+		case kind == "ENCRYPTED PRIVATE KEY":
 			err = o.addEncryptedKey(der)
-		} else if isKey {
+		case isKey:
 			err = o.addKey(der)
-		} else {
+		default:
 			err = o.addCertificate(der)
 		}
 		if err != nil {

@@ -118,11 +118,12 @@ func ready(w http.ResponseWriter, checks []status.Check, withReasons bool) {
 		w.WriteHeader(http.StatusServiceUnavailable)
 	}
 	for _, check := range checks {
-		if check.OK {
+		switch {
+		case check.OK:
 			fmt.Fprintf(w, "ok      %s\n", check.Name)
-		} else if withReasons {
+		case withReasons:
 			fmt.Fprintf(w, "failed  %s: %q\n", check.Name, check.Reason)
-		} else {
+		default:
 			fmt.Fprintf(w, "failed  %s\n", check.Name)
 		}
 	}

@@ -173,7 +173,7 @@ func (g *ledger) changed() map[string]cursor {
 	cursors := map[string]cursor{}
 	for i, l := range g.link.allLanes() {
 		l.mu.Lock()
-		same := i < len(g.noted) && l.view.cursor.equal(g.noted[i])
+		same := i < len(g.noted) && l.view.equal(g.noted[i])
 		l.mu.Unlock()
 		if same {
 			continue

@@ -73,11 +73,12 @@ func (l *lane) mend(ctx context.Context) {
 // park shows why the lane is not flowing, and queues it to be mended.
 func (l *lane) park(ctx context.Context, err error) {
 	var delay time.Duration
-	if errors.Is(err, errDormant) {
+	switch {
+	case errors.Is(err, errDormant):
 		delay = time.Hour
-	} else if errors.Is(err, errAwaited) {
+	case errors.Is(err, errAwaited):
 		delay = l.backoff.Next()
-	} else if err != nil && !errors.Is(err, errAgain) {
+	case err != nil && !errors.Is(err, errAgain):
 		o := classify(err)
 		l.show(ctx, o.condition())
 		l.since, delay = time.Now(), l.link.tick()

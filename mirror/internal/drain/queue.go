@@ -66,7 +66,7 @@ func (q *queue) pop(room int, urgent func(*lane) bool) (due []*lane, crowd int, 
 			if q.headStart = len(first) > 0 && !q.headStart; q.headStart {
 				due = first
 			} else {
-				due = append(first, slices.DeleteFunc(due, func(l *lane) bool { return len(first) >= room || slices.Contains(first, l) })...)
+				due = slices.Concat(first, slices.DeleteFunc(due, func(l *lane) bool { return len(first) >= room || slices.Contains(first, l) }))
 			}
 		}
 		due = due[:min(len(due), room)]

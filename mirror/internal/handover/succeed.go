@@ -16,13 +16,14 @@ func (t *Taker) succeed(ctx context.Context, h *state.History, r *Request) error
 	if prior != nil {
 		w.Standing = prior.Standing
 	}
-	if r.Reseed {
+	switch {
+	case r.Reseed:
 		w.Hold, w.Foreign, w.ForeignEnd, w.Overtaken, w.Interlude = "", false, 0, nil, nil
 		incidents = []state.Incident{{Kind: state.Reseeded, From: w.From, To: w.From, Repeated: r.Span.End - r.Span.Start}}
-	} else if prior != nil && (prior.Keyed || r.Keyed) {
+	case prior != nil && (prior.Keyed || r.Keyed):
 		w.Position = *cmp.Or(prior.Then, &prior.Position)
 		w.From, w.Foreign, w.ForeignEnd = w.Position.Next, r.Span.End > 0, r.Span.End
-	} else if prior != nil {
+	case prior != nil:
 		found, err := Examination{t.Cluster, r.route, h, r.Span, Unlimited, w.ID}.Run(ctx)
 		if err != nil {
 			return err
