@@ -182,6 +182,7 @@ func TestFailoverLetsALivingDaemonDrainAndThenKeepsItOut(t *testing.T) {
 }
 
 func TestADaemonThatSleptThroughAFailoverSavesNoLaterCommit(t *testing.T) {
+	needsRealKafka(t, "embedded brokers fence every partition at once")
 	s := newScene(t).withGroups()
 	group, d := s.prefix+"app", s.start()
 	for round := range 3 { // it may also wake in the middle of a sync
