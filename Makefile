@@ -2,21 +2,28 @@ GOLANGCI_LINT := bin/golangci-lint-v2.15.0
 FUZZ_TIME ?= 30s
 # Property tests draw the same cases on every run unless this is changed.
 export RAPID_SEED ?= 1
+# One way of compiling, so that every target shares the build cache.
+export CGO_ENABLED := 0
+export GOFLAGS += -trimpath
 
 NFPM := bin/nfpm-v2.45.2
 VERSION ?= $(shell git describe --tags --match 'v*' 2>/dev/null || echo v0.0.0)
 
-.PHONY: build test race e2e soak alerts dist test-dist lint bench fuzz rehearsal
+.PHONY: build test race race-build e2e soak alerts dist test-dist lint bench fuzz rehearsal
 
 build: ## a static binary in bin/
-	CGO_ENABLED=0 go build -trimpath -o bin/mirrord ./cmd/mirrord
+	go build -o bin/mirrord ./cmd/mirrord
 
 test: ## everything that needs only Go
 	go test ./...
 
-race: ## the same under the race detector, the daemon included
-	go test -race $$(go list ./... | grep -v '/e2e$$')
-	GORACE=atexit_sleep_ms=0 go test ./e2e -parallel 4 -race-binary
+race race-build: export CGO_ENABLED := 1
+race: race-build ## the same under the race detector, the daemon included; patterns and configuration have no goroutines
+	go test -race $$(go list ./... | grep -Ev '/(e2e|filter|config)$$')
+	CGO_ENABLED=0 GORACE=atexit_sleep_ms=0 go test ./e2e -parallel 4 -race-binary
+
+race-build:
+	go build -race ./...
 
 e2e: ## the scenarios on Apache Kafka; needs Java 17 and Maven
 	go test ./e2e -count 1 -timeout 25m -parallel 4 -real

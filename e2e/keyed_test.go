@@ -82,7 +82,7 @@ func TestPlacingByKeyKeepsOrderAndLosesNothing(t *testing.T) {
 	s.command("wait").expect(0)
 	s.command("verify").expect(3, "placed by key")
 	check(t, wantEqual("translations", len(strings.Fields(translate(s.west, tp.name, 3, []int64{10}).expect(0, "2:").stdout)), 3))
-	s.command("failover").expect(0, "may read some records again")
+	s.command("failover", "--topic", tp.name).expect(0, "may read some records again")
 	commits, err := s.west.admin.FetchOffsets(t.Context(), group)
 	check(t, err)
 	for partition := range int32(3) {

@@ -138,7 +138,7 @@ func TestAppendTimeStampsAreKeptAsConsumersSawThem(t *testing.T) {
 }
 
 func TestBatchesThatTheSourceHasCleaned(t *testing.T) {
-	s := newScene(t)
+	s := newScene(t, "sync_settings: off") // or the target's cleaner would stamp them too
 	needsRealKafka(t, "it takes Kafka's cleaner to thin, empty and stamp batches")
 	const deleteHorizon = 0x40
 	tp := s.topic("cleaned", int32(len(codecs)), "cleanup.policy=compact", "segment.ms=100", "min.cleanable.dirty.ratio=0")

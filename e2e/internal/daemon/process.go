@@ -22,6 +22,9 @@ const maxOutput = 4 << 20
 func Build(ctx context.Context, dir string, flags ...string) (string, error) {
 	binary := filepath.Join(dir, "mirrord")
 	build := exec.CommandContext(ctx, "go", slices.Concat([]string{"build", "-buildvcs=false", "-o", binary}, flags, []string{"mirrord/cmd/mirrord"})...)
+	if slices.Contains(flags, "-race=true") {
+		build.Env = append(os.Environ(), "CGO_ENABLED=1")
+	}
 	if out, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build mirrord: %w\n%s", err, out)
 	}
