@@ -32,6 +32,24 @@ func (o offer) basis() string {
 	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(nil, o.Topics, o.Leaving)))
 }
 
+// shed gives up shares, from each topic in turn, until no more than a fair part is left.
+// The sticky strategy deals out free shares quickly, but takes milliseconds for each one
+// that it must move, and thousands would outlast the grace period.
+func (o offer) shed(fair int, counts map[string]int32) {
+	surplus := -fair
+	for topic, owned := range o.Owned {
+		o.Owned[topic] = slices.DeleteFunc(owned, func(share int32) bool { return share >= counts[topic] })
+		surplus += len(o.Owned[topic])
+	}
+	for topics := slices.Sorted(maps.Keys(o.Owned)); surplus > 0; {
+		topics = slices.DeleteFunc(topics, func(topic string) bool { return len(o.Owned[topic]) == 0 })
+		for _, topic := range topics[:min(surplus, len(topics))] {
+			o.Owned[topic] = o.Owned[topic][:len(o.Owned[topic])-1]
+			surplus--
+		}
+	}
+}
+
 // assignment is what the leader tells a member.
 type assignment struct {
 	Owned      map[string][]int32 `json:"owned"`   // sorted
@@ -52,6 +70,7 @@ func plan(received []kafka.Offer, generation int32) ([][]byte, error) {
 		names = append(names, r.Name)
 	}
 	staying := slices.ContainsFunc(offers, func(o offer) bool { return !o.Leaving })
+	takers := map[string]offer{}
 	for i, o := range offers {
 		if o.Leaving && staying {
 			continue
@@ -59,11 +78,7 @@ func plan(received []kafka.Offer, generation int32) ([][]byte, error) {
 		for topic, n := range o.Topics {
 			counts[topic] = max(counts[topic], n)
 		}
-		past, err := sticky.AssignmentData("", o.Owned, o.Generation)
-		if err != nil {
-			return nil, err
-		}
-		members[names[i]] = sarama.ConsumerGroupMemberMetadata{Topics: slices.Sorted(maps.Keys(o.Topics)), UserData: past}
+		takers[names[i]] = o
 	}
 	shares, total := map[string][]int32{}, 0
 	for topic, n := range counts {
@@ -73,6 +88,17 @@ func plan(received []kafka.Offer, generation int32) ([][]byte, error) {
 		for share := range n {
 			shares[topic] = append(shares[topic], share)
 		}
+	}
+	alike := !slices.ContainsFunc(slices.Collect(maps.Values(takers)), func(o offer) bool { return len(o.Topics) < len(counts) })
+	for name, o := range takers {
+		if alike {
+			o.shed((total-1)/len(takers)+1, counts)
+		}
+		past, err := sticky.AssignmentData("", o.Owned, o.Generation)
+		if err != nil {
+			return nil, err
+		}
+		members[name] = sarama.ConsumerGroupMemberMetadata{Topics: slices.Sorted(maps.Keys(o.Topics)), UserData: past}
 	}
 	planned, err := sticky.Plan(members, shares)
 	all := make([][]byte, len(offers))

@@ -62,6 +62,33 @@ func TestEachShareHasOneOwnerAndOnlyALeaversMove(t *testing.T) {
 	})
 }
 
+func TestOnlyWhatANewcomerGetsMoves(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		topics := map[string]int32{"a-": rapid.Int32Range(1, 60).Draw(t, "a"), "b-": rapid.Int32Range(1, 60).Draw(t, "b")}
+		offers := map[string]*offer{}
+		for i := range rapid.IntRange(1, 4).Draw(t, "daemons") {
+			offers[fmt.Sprint(i)] = &offer{Topics: topics}
+		}
+		before, err := rebalance(offers, 1)
+		offers["new"] = &offer{Topics: topics}
+		after, again := rebalance(offers, 2)
+		if err != nil || again != nil || len(after) != len(before) {
+			t.Fatal(before, after, err, again)
+		}
+		moved := 0
+		for share, owner := range after {
+			if owner != before[share] {
+				if moved++; owner != "new" {
+					t.Fatalf("%s went from %s to %s", share, before[share], owner)
+				}
+			}
+		}
+		if fair := len(after) / len(offers); moved < fair || moved > fair+1 {
+			t.Fatalf("%d of %d shares moved", moved, len(after))
+		}
+	})
+}
+
 func BenchmarkAThirdDaemonJoinsTenThousandPartitions(b *testing.B) {
 	topics := map[string]int32{}
 	for i := range 100 {
