@@ -259,24 +259,29 @@ func (l *Log) Sync() error {
 	if err := l.saveManifest(); err != nil || !l.active.unsynced {
 		return err
 	}
-	seg, size, entries := l.last(), l.last().Size, l.active.index.pending()
+	seg, size, named, index := l.last(), l.last().Size, l.active.named, l.active.index
+	entries, stem := index.pending(), l.path(seg, "")
+	// Appends go on meanwhile. They only add entries behind those in our copy of the index.
 	l.write.Unlock()
-	err := l.syncFile(seg) // only a holder of l.syncing replaces seg
+	failed := l.syncFile(seg)
+	err := failed
+	if err == nil && !named {
+		err = l.spool.disk.SyncDir(l.dir)
+	}
+	if err == nil {
+		err = index.flush(l.spool.disk, stem, entries, false)
+	}
 	l.write.Lock()
-	if err != nil {
+	switch {
+	case failed != nil:
 		l.active.broken = true
-		return err
+	case seg != l.last(): // an append failed, and the segment was repaired
+	case err != nil:
+		l.active.synced = size
+	default:
+		l.active.index.offsets.wrote(entries.offsets)
+		l.active.index.times.wrote(entries.times)
+		l.active.synced, l.active.named, l.active.unsynced = size, true, seg.Size > size
 	}
-	l.active.synced = size
-	if !l.active.named {
-		if err := l.spool.disk.SyncDir(l.dir); err != nil {
-			return err
-		}
-		l.active.named = true
-	}
-	if err := l.active.index.flush(l.spool.disk, l.path(seg, ""), entries, false); err != nil {
-		return err
-	}
-	l.active.unsynced = seg.Size > size
-	return nil
+	return err
 }

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 
+	"mirrord/internal/vfs"
 	"mirrord/internal/vfs/memfs"
 	"mirrord/spool/batch"
 )
@@ -240,5 +241,59 @@ func TestACrashAtEveryCall(t *testing.T) {
 func TestAnErrorAtEveryCall(t *testing.T) {
 	for failing := 1; sweep(t, failing, 1) >= failing; failing++ {
 		continue
+	}
+}
+
+// slowSyncs calls during in the middle of every sync.
+type slowSyncs struct {
+	vfs.FS
+	during *func()
+}
+
+type slowFile struct {
+	vfs.File
+	during *func()
+}
+
+func (s slowSyncs) Open(name string, mode vfs.Mode) (vfs.File, error) {
+	f, err := s.FS.Open(name, mode)
+	return slowFile{f, s.during}, err
+}
+
+func (s slowSyncs) SyncDir(dir string) error {
+	(*s.during)()
+	return s.FS.SyncDir(dir)
+}
+
+func (f slowFile) Sync() error {
+	(*f.during)()
+	return f.File.Sync()
+}
+
+func TestAnAppendWaitsForNoPartOfATimedSync(t *testing.T) {
+	during, disk, appended := func() {}, memfs.New(), 0
+	s, l := mustOpen(t, slowSyncs{disk, &during}, 1<<30)
+	must(t, grow(l, 3, indexInterval))
+	must(t, s.Sync())
+	during = func() {
+		if !l.write.TryLock() {
+			t.Error("the log is locked")
+			return
+		}
+		l.write.Unlock()
+		if err := grow(l, 1, indexInterval); err == nil {
+			appended++
+		}
+	}
+	must(t, grow(l, 3, indexInterval))
+	must(t, s.Sync())
+	must(t, s.Sync())
+	during = func() {}
+	must(t, s.Close())
+	s, err := Open(Options{Dir: "/var/spool", FS: disk, ReadOnly: true})
+	must(t, err)
+	damage, err := s.Logs()[0].Verify()
+	if _, end := s.Logs()[0].Range(); err != nil || len(damage) > 0 || appended < 4 || end != int64(2*(6+appended)) {
+		t.Errorf("it ends at %d after %d more batches: %v, %v", end, appended, damage, err)
 	}
 }

@@ -90,9 +90,13 @@ func (i *indexFile) flush(disk vfs.FS, name string, n int, durable bool) error {
 		err = f.Sync()
 	}
 	if err = errors.Join(err, f.Close()); err == nil {
-		i.size, i.unwritten = i.size+int64(n), append([]byte(nil), i.unwritten[n:]...)
+		i.wrote(n)
 	}
 	return err
+}
+
+func (i *indexFile) wrote(n int) {
+	i.size, i.unwritten = i.size+int64(n), append([]byte(nil), i.unwritten[n:]...)
 }
 
 // searchIndex gives the last entry of a file for which below holds. Indexes

@@ -74,12 +74,19 @@ func (r *rig) sampleRate(ctx context.Context, c contender, data *dataset) (float
 	if err := until(ctx, func() (bool, error) { return r.target.count(ctx, j.targetTopic()) > 0, nil }); err != nil {
 		return 0, err
 	}
+	first := time.Now()
 	pause.For(ctx, peerWarmUp)
 	from, began, to := r.target.count(ctx, j.targetTopic()), time.Now(), int64(0)
 	err = until(ctx, func() (bool, error) {
 		to = r.target.count(ctx, j.targetTopic())
 		return time.Since(began) > peerSample || to >= data.records, nil
 	})
+	if err == nil && to == from {
+		// One fetch takes longer than the sample. Count from the first to the start of the
+		// next, which is how often it delivers that much.
+		err = until(ctx, func() (bool, error) { return r.target.count(ctx, j.targetTopic()) > to, nil })
+		from, began = 0, first
+	}
 	rate := float64(to-from) / 1e6 / time.Since(began).Seconds()
 	log.Printf("%s: %.4f million records a second", c.name, rate)
 	p.Kill()

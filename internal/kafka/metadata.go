@@ -10,6 +10,8 @@ import (
 	"slices"
 	"time"
 
+	"mirrord/internal/pause"
+
 	"github.com/IBM/sarama"
 )
 
@@ -97,6 +99,12 @@ func (c *Cluster) Refresh(ctx context.Context) (*Metadata, error) {
 }
 
 func (c *Cluster) askAround(ctx context.Context) (err error) {
+	// A large cluster's metadata is costly for both sides, and lanes in trouble keep asking.
+	last, partitions := c.Metadata(), 0
+	for _, topic := range last.Topics {
+		partitions += len(topic.Leaders)
+	}
+	pause.For(ctx, min(time.Duration(partitions)*20*time.Microsecond, time.Second)-time.Since(last.Taken))
 	c.asking.Store(new(time.Now()))
 	defer func() {
 		if c.asking.Store(nil); ctx.Err() == nil {

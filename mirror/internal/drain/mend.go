@@ -83,7 +83,7 @@ func (l *lane) park(ctx context.Context, err error) {
 		l.show(ctx, o.condition())
 		l.since, delay = time.Now(), l.link.tick()
 		if o.state == status.Retrying || o.state == status.Waiting || o.state == status.Starting {
-			delay = l.backoff.Next()
+			delay = l.backoff.Next() + l.link.queue.crowding()
 		}
 	}
 	l.link.queue.push(l, delay)

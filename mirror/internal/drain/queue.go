@@ -2,7 +2,6 @@ package drain
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -35,6 +34,14 @@ func (q *queue) push(l *lane, delay time.Duration) {
 	q.ready.Raise()
 }
 
+// crowding is added to a retry's delay, so that many lanes in trouble cost no more a
+// second than a few thousand do.
+func (q *queue) crowding() time.Duration {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return min(time.Duration(len(q.due))*500*time.Microsecond, 5*time.Second)
+}
+
 // hurry ends a lane's delay, if it is waiting.
 func (q *queue) hurry(l *lane) {
 	q.mu.Lock()
@@ -45,13 +52,13 @@ func (q *queue) hurry(l *lane) {
 	q.ready.Raise()
 }
 
-// pop removes up to room lanes that are due, and says when the next one is. If there
-// are more, crowd is their number, and the urgent ones go first: alone every other time,
-// so that lanes which keep failing cannot starve the rest.
-func (q *queue) pop(room int, urgent func(*lane) bool) (due []*lane, crowd int, wait time.Duration) {
+// pop removes up to room lanes that are due, and says how many it looked at and when the
+// next is due. Of more, the urgent ones go first: alone every other time, so that lanes
+// which keep failing cannot starve the rest.
+func (q *queue) pop(room int, urgent func(*lane) bool) (due []*lane, waiting int, wait time.Duration) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	now, wait := time.Now(), time.Hour
+	now, waiting, wait := time.Now(), len(q.due), time.Hour
 	for l, at := range q.due {
 		if at.After(now) {
 			wait = min(wait, at.Sub(now))
@@ -60,22 +67,23 @@ func (q *queue) pop(room int, urgent func(*lane) bool) (due []*lane, crowd int, 
 		}
 	}
 	if len(due) > room {
-		crowd, wait = len(due), 0
-		if room > 0 {
-			first := slices.DeleteFunc(slices.Clone(due), func(l *lane) bool { return !urgent(l) })
-			if q.headStart = len(first) > 0 && !q.headStart; q.headStart {
-				due = first
-			} else {
-				due = slices.Concat(first, slices.DeleteFunc(due, func(l *lane) bool { return len(first) >= room || slices.Contains(first, l) }))
+		wait = 0
+		first := 0
+		for i := 0; i < len(due) && first < room; i++ {
+			if urgent(due[i]) {
+				due[first], due[i] = due[i], due[first]
+				first++
 			}
+		}
+		if q.headStart = first > 0 && !q.headStart; q.headStart {
+			due = due[:first]
 		}
 		due = due[:min(len(due), room)]
 	}
 	for _, l := range due {
 		delete(q.due, l)
 	}
-	// Each pop visits every waiting lane, so the more there are the rarer it is.
-	return due, crowd, max(wait, time.Duration(len(q.due)-crowd)*10*time.Microsecond)
+	return due, waiting, wait
 }
 
 // urgent reports a lane that has records to deliver, or an operator who waits for it.
@@ -100,7 +108,13 @@ func (k *Link) dispatch(ctx context.Context) {
 	}
 	var busy atomic.Int64
 	for wait := time.Duration(0); k.queue.ready.Wait(ctx, wait); {
-		due, crowd, next := k.queue.pop(maxMenders-int(busy.Load()), (*lane).urgent)
+		room := maxMenders - int(busy.Load())
+		if room == 0 {
+			wait = 10 * time.Millisecond
+			pause.For(ctx, wait)
+			continue
+		}
+		due, waiting, next := k.queue.pop(room, (*lane).urgent)
 		busy.Add(int64(len(due)))
 		for _, l := range due {
 			menders.Go(func() {
@@ -109,6 +123,7 @@ func (k *Link) dispatch(ctx context.Context) {
 			})
 		}
 		wait = next
-		pause.For(ctx, time.Millisecond+time.Duration(crowd)*5*time.Microsecond)
+		// Each pop visits every waiting lane, so the more there are the rarer it is.
+		pause.For(ctx, time.Millisecond+time.Duration(waiting)*10*time.Microsecond)
 	}
 }
