@@ -69,7 +69,7 @@ func (k *Link) newMember() *fleet.Member {
 		if contact := k.Source.Contact(); source.ID() == "" || !contact.Tried {
 			return ""
 		}
-		return fleet.GroupPrefix + k.Config.Fleet + "-" + source.ID()
+		return fleet.GroupName(k.Config.Fleet, source.ID())
 	}
 	saved, _ := k.Spool.Note(source.Name, fleetNote(k.Target.Name)) // without it we wait for the coordinator
 	m.Restore(saved)

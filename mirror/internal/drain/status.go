@@ -102,7 +102,7 @@ func (l *lane) addLag(f *status.Figures, source ingest.View, logs []*spool.Log, 
 		f.LagSeconds = &k.drain
 	}
 	refused := kafka.Is(source.Trouble, sarama.ErrTopicAuthorizationFailed)
-	if k.unfetched = k.total - k.spooled; time.Since(source.Seen) > 2*l.link.Source.Refresh+5*time.Second ||
+	if k.unfetched = k.total - k.spooled; time.Since(source.Seen) > l.link.Source.StaleAfter() ||
 		errors.Is(source.Trouble, ingest.ErrTopicGone) || refused && k.unfetched == 0 || l.link.Source.Contact().Err != nil {
 		return k.spooled
 	}

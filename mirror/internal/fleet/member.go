@@ -22,6 +22,9 @@ import (
 // GroupPrefix begins the names of fleets' groups.
 const GroupPrefix = "mirrord-fleet-"
 
+// GroupName names a fleet's group for the source cluster with the given id.
+func GroupName(fleet, sourceID string) string { return GroupPrefix + fleet + "-" + sourceID }
+
 const (
 	beatEvery = 500 * time.Millisecond
 	// An assignment is current if the coordinator confirmed it within this time.

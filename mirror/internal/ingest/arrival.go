@@ -139,7 +139,7 @@ func (s *Source) keepArrivals(ctx context.Context) {
 
 func (s *Source) currentArrivals() arrivals {
 	note := arrivals{Partitions: map[string][]arrival{}, Trailing: map[string]int64{}}
-	recent := time.Now().Add(-2*s.Refresh - 5*time.Second).UnixMilli()
+	recent := time.Now().Add(-s.StaleAfter()).UnixMilli()
 	for _, p := range s.Partitions() {
 		p.mu.Lock()
 		if len(p.arrivals) > 0 {

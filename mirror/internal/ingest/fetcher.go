@@ -176,7 +176,7 @@ func (f *fetcher) ask(p *Partition, meta *kafka.Metadata, now time.Time) bool {
 // responseBytes leaves every fetcher room in the budget, and keeps a response that
 // quiet partitions share short on a long link.
 func (f *fetcher) responseBytes() int64 {
-	size := int64(4 << 20)
+	size := int64(fetchBytes)
 	if !f.bulk && f.source.cluster.RoundTrip() > 10*time.Millisecond {
 		size = 256 << 10
 	}

@@ -234,6 +234,9 @@ func (s *Source) Partitions() []*Partition {
 	return s.sorted
 }
 
+// StaleAfter is the age from which a partition's View no longer tells where the source ends.
+func (s *Source) StaleAfter() time.Duration { return 2*s.Refresh + 5*time.Second }
+
 // pace spaces out the chores that visit every partition, so that many idle ones cost little.
 func (s *Source) pace() time.Duration {
 	return min(time.Duration(len(s.Partitions()))*500*time.Microsecond, s.Refresh, 5*time.Second)

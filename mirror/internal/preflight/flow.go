@@ -146,7 +146,7 @@ func (f *flow) checkExtras(ctx context.Context) {
 		}
 	}
 	if f.cfg.Fleet != "" {
-		f.demandGroup(ctx, f.target, fleet.GroupPrefix+f.cfg.Fleet+"-"+f.source.ID(), sarama.AclOperationRead)
+		f.demandGroup(ctx, f.target, fleet.GroupName(f.cfg.Fleet, f.source.ID()), sarama.AclOperationRead)
 	}
 	if m.Groups != nil {
 		groups, _ := f.source.Groups(ctx) // a broker that does not answer has been reported
