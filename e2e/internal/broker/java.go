@@ -4,13 +4,14 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
+	"syscall"
 
 	"mirrord/e2e/internal/daemon"
 )
@@ -44,12 +45,23 @@ func (r Release) artifacts() [][3]string {
 	return all
 }
 
-var fetching sync.Mutex
+// lockCache waits until no other goroutine or process is fetching. Closing the file unlocks it.
+func lockCache(dir string) (*os.File, error) {
+	if err := os.MkdirAll(dir, 0o750); err != nil {
+		return nil, err
+	}
+	f, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX); err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return f, nil
+}
 
 // home gives the folder with a release's jars, fetching them the first time.
 func (r Release) home(ctx context.Context) (string, error) {
-	fetching.Lock()
-	defer fetching.Unlock()
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
@@ -70,7 +82,19 @@ func (r Release) home(ctx context.Context) (string, error) {
 	}
 	// The marker holds all that was written, so that a change here is picked up.
 	recipe := fmt.Sprint(files)
-	if done, _ := os.ReadFile(filepath.Join(home, "complete")); string(done) == recipe {
+	complete := func() bool {
+		done, _ := os.ReadFile(filepath.Join(home, "complete"))
+		return string(done) == recipe
+	}
+	if complete() {
+		return home, nil
+	}
+	lock, err := lockCache(filepath.Dir(home))
+	if err != nil {
+		return "", err
+	}
+	defer lock.Close()
+	if complete() {
 		return home, nil
 	}
 	if err := writeFiles(home, files); err != nil {

@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -45,24 +44,6 @@ type Real struct {
 	zooKeeper *daemon.Process
 	mu        sync.Mutex
 	brokers   map[int]*daemon.Process
-}
-
-var (
-	portMu   sync.Mutex
-	nextPort = 20000 + os.Getpid()%100*100
-)
-
-// FreePort stays below the range from which the system picks ports for outgoing
-// connections, so that a port is still free when its broker restarts.
-func FreePort() int {
-	portMu.Lock()
-	defer portMu.Unlock()
-	for {
-		nextPort++
-		if l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: nextPort}); err == nil && l.Close() == nil {
-			return nextPort
-		}
-	}
 }
 
 // StartReal starts a cluster and waits until all its brokers serve.
