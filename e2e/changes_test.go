@@ -214,7 +214,7 @@ func TestMissingStateIsRefusedAndNeverCopiedAgain(t *testing.T) {
 }
 
 func TestADifferentClusterBehindTheSameAddressIsRefused(t *testing.T) {
-	s := sceneOn(t, newCluster(t, "east"), newCluster(t, "west"))
+	s := loneScene(t)
 	impostor := newCluster(t, "spare")
 	tp := s.topic("who", 1)
 	tp.fill(10)

@@ -137,7 +137,7 @@ func TestLateDeliveryLeavesOutKeysWrittenSince(t *testing.T) {
 
 func TestAMeshPutsEachRecordOnceOnEachCluster(t *testing.T) {
 	for _, rename := range []string{"{topic}", "{source}.{topic}"} {
-		s := sceneOn(t, newCluster(t, "east"), newCluster(t, "west"))
+		s := loneScene(t)
 		s.clusters["north"], s.mirrors = newCluster(t, "spare"), nil
 		names, writers := []string{"east", "west", "north"}, []*topic{}
 		for i, name := range names {

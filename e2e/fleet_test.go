@@ -269,7 +269,8 @@ func TestAFleetThatHasNoCoordinatorSpoolsAndSaysSo(t *testing.T) {
 }
 
 func TestTwoFleetsDoNotFight(t *testing.T) {
-	s := newFleetScene(t)
+	needsRealKafka(t, "embedded brokers let a transactional id have only one author")
+	s := loneScene(t)
 	tp, a, b := s.topic("contested", 1), s.member(), s.member()
 	b.extra = strings.Replace(b.extra, "fleet\n", "other\n", 1)
 	a.up().awaitDelivery(tp)

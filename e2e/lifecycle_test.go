@@ -186,7 +186,7 @@ func TestCompactionKeepsDeletesAndStaysInItsPlace(t *testing.T) {
 }
 
 func TestCompactionUnderKillsAndOutages(t *testing.T) {
-	s := sceneOn(t, newCluster(t, "east"), newCluster(t, "west"))
+	s := loneScene(t)
 	north := newCluster(t, "spare")
 	topics, stop := s.traffic()
 	s.clusters["north"], s.mirrors = north, []string{s.mirror("east", "west, north")}
@@ -244,7 +244,7 @@ func TestABacklogIsCompactedEarlyAndCanBePaused(t *testing.T) {
 }
 
 func TestRetainedRecordsSeedATargetWithoutTheSource(t *testing.T) {
-	s := sceneOn(t, newCluster(t, "east"), newCluster(t, "west"))
+	s := loneScene(t)
 	kept, sized := s.topic("kept", 2), s.topic("sized", 1)
 	cheap := filepath.Join(t.TempDir(), "cheap")
 	s.spool = "segment_bytes: 16KiB, retention_check_interval: 100ms"

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -53,7 +54,9 @@ func TestALongLinkGetsConnectionsAndAQuietTopicGetsPast(t *testing.T) {
 			quiet.fill(1)
 			await(t, func() error { return wantEqual("quiet records", s.west.end(quiet.name, 0), want+1) })
 		}
-		check(t, wantEqual("they overtook the backlog", s.west.end(bulk.name, 0) < 120, true))
+		ends, err := s.west.ends(bulk.name)
+		check(t, err)
+		check(t, wantEqual(fmt.Sprint("they overtook the backlog, which is at ", ends), slices.Min(ends) < 120, true))
 		d.awaitDeliveryTo("target", bulk)
 		d.stop(0)
 		s.verify(bulk, quiet)

@@ -46,10 +46,17 @@ type scene struct {
 }
 
 // newScene makes a scene that runs beside others. Options are more keys of the mirror.
+// On real Kafka they share a transactional id, so a fence may leave several markers.
 func newScene(t *testing.T, options ...string) *scene {
 	t.Helper()
 	t.Parallel()
 	return sceneOn(t, newCluster(t, "east"), newCluster(t, "west"), options...)
+}
+
+// loneScene runs while no other does, so it can count markers and has the cores to itself.
+func loneScene(t *testing.T) *scene {
+	t.Helper()
+	return sceneOn(t, newCluster(t, "east"), newCluster(t, "west"))
 }
 
 func sceneOn(t *testing.T, east, west *cluster, options ...string) *scene {

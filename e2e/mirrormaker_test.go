@@ -182,7 +182,7 @@ func TestTakingOverFromMirrorMaker2(t *testing.T) {
 	needsRealKafka(t, "it runs MirrorMaker")
 	for _, policy := range []string{"Default", "Identity"} {
 		t.Run(policy, func(t *testing.T) {
-			s := sceneOn(t, newCluster(t, "east"), newCluster(t, "west"))
+			s := loneScene(t)
 			tp, alias, group := s.topic("orders", 2), "A"+policy, s.prefix+"billing"
 			for _, name := range []string{s.prefix + "a-tmp", s.prefix + "b.replica", s.prefix + "app-heartbeats", "west." + s.prefix + "back", s.prefix + "c.internal"} {
 				s.east.createTopic(name, 1)

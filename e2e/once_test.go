@@ -78,7 +78,7 @@ func (s *scene) finish(d *running, topics []*topic) {
 }
 
 func TestKillsLostRepliesAndLostSpools(t *testing.T) {
-	s := sceneOn(t, newCluster(t, "east"), newCluster(t, "west"))
+	s := loneScene(t)
 	kills := 10
 	if *realKafka {
 		kills = 50
@@ -173,7 +173,7 @@ func TestALateRequestIsHarmless(t *testing.T) {
 
 func TestTwoDaemonsOnTheSameLanes(t *testing.T) {
 	needsRealKafka(t, "embedded brokers fence differently")
-	s := sceneOn(t, newCluster(t, "east"), newCluster(t, "west"))
+	s := loneScene(t)
 	other := s.twin()
 	topics, stop := s.traffic()
 	awaitFenced := func(d *running) {

@@ -121,7 +121,7 @@ func TestTheFiguresReachGraphiteCSVAndTheLog(t *testing.T) {
 }
 
 func TestHTTPTakesTLSAndAPasswordAndSystemdIsTold(t *testing.T) {
-	s := sceneOn(t, newCluster(t, "east"), newCluster(t, "west"))
+	s := loneScene(t)
 	model := httptest.NewTLSServer(nil) // for its certificate
 	defer model.Close()
 	key, err := x509.MarshalPKCS8PrivateKey(model.TLS.Certificates[0].PrivateKey)
@@ -185,7 +185,7 @@ func TestTheDebianPackageInstallsAndMirrors(t *testing.T) {
 	sh("dpkg -i mirrord_*_" + runtime.GOARCH + ".deb")
 	sh("if command -v systemd-analyze; then systemd-analyze verify /usr/lib/systemd/system/mirrord.service; fi")
 	check(t, wantText(sh("mirrord __complete sta; cat /usr/share/bash-completion/completions/mirrord"), "status", "__start_mirrord"))
-	s := sceneOn(t, newCluster(t, "east"), newCluster(t, "west"))
+	s := loneScene(t)
 	tp := s.topic("packaged", 2)
 	tp.fill(100)
 	sh(fmt.Sprintf("cd /; runuser -u mirrord -- /usr/bin/mirrord run --once --config /etc/mirrord/mirrord.yaml --listen off --source %s --target %s --whitelist %s",

@@ -192,7 +192,7 @@ func TestAPauseLastsAcrossRestarts(t *testing.T) {
 
 func TestAFullSpoolPausesOnlyTheBacklog(t *testing.T) {
 	const limit = 16 << 20
-	s := sceneOn(t, newCluster(t, "east"), newCluster(t, "west"))
+	s := loneScene(t)
 	north := newCluster(t, "spare")
 	backlog, quiet := s.topic("backlog", 2), s.topic("quiet", 1)
 	s.clusters["north"], s.spool = north, fmt.Sprint("max_bytes: ", limit)
@@ -216,7 +216,7 @@ func TestAFullSpoolPausesOnlyTheBacklog(t *testing.T) {
 }
 
 func TestATargetAddedLaterGetsWhatTheSpoolHasReleased(t *testing.T) {
-	s := sceneOn(t, newCluster(t, "east"), newCluster(t, "west"))
+	s := loneScene(t)
 	tp := s.topic("history", 1)
 	s.spool = "segment_bytes: 64KiB"
 	x := tp.transactor()
@@ -334,7 +334,7 @@ func TestMemoryCountsDecompressedBytes(t *testing.T) {
 	if runtime.GOOS != "linux" || *withRace {
 		t.Skip("needs a plain binary's peak memory, from /proc")
 	}
-	s := sceneOn(t, newCluster(t, "east"), newCluster(t, "west"))
+	s := loneScene(t)
 	s.extra = "memory: 96MiB"
 	tp := s.topic("dense", 200)
 	producer := s.east.client(kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.MaxBufferedRecords(100_000))

@@ -154,7 +154,8 @@ func TestFailoverLetsALivingDaemonDrainAndThenKeepsItOut(t *testing.T) {
 	s.east.proxy.Down()
 	s.command("failover", "--group", group, "--dry-run").expect(0, "dry run")
 	out := decode[status.Failover](t, s.command("failover", "--group", group, "--json").expect(0).stdout)
-	if b := out.Partitions[0]; len(out.Partitions) != 1 || b.SourceOffset != 1000 || b.TargetOffset != 1001 || len(b.Missing) > 0 || b.KnownUntil == nil {
+	end := s.west.end(tp.name, 0)
+	if b := out.Partitions[0]; len(out.Partitions) != 1 || b.SourceOffset != 1000 || b.TargetOffset != end || end <= 1000 || len(b.Missing) > 0 || b.KnownUntil == nil {
 		t.Errorf("%+v", out)
 	}
 	check(t, wantEqual("commit", s.west.committed(group, tp.name), 900))
@@ -169,8 +170,8 @@ func TestFailoverLetsALivingDaemonDrainAndThenKeepsItOut(t *testing.T) {
 		d.awaitDelivery(spared)
 		d.awaitSync()
 		s.command("lane", "resume").expect(0)
-		s.command("failover", "--topic", tp.name).expect(0, "1001")
-		check(t, wantEqual("end and commit", [2]int64{s.west.end(tp.name, 0), s.west.committed(group, tp.name)}, [2]int64{1001, 900}))
+		s.command("failover", "--topic", tp.name).expect(0, fmt.Sprint(end))
+		check(t, wantEqual("end and commit", [2]int64{s.west.end(tp.name, 0), s.west.committed(group, tp.name)}, [2]int64{end, 900}))
 		d.stop(0)
 		s.deleteSpool()
 		d = s.start()

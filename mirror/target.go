@@ -11,15 +11,22 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"mirrord/config"
 	"mirrord/internal/kafka"
+	"mirrord/internal/pause"
 	"mirrord/mirror/internal/handover"
 	"mirrord/mirror/internal/state"
 )
 
-// toolMemory bounds the fetches of a command that is not the daemon.
-const toolMemory = 64 << 20
+const (
+	// toolMemory bounds the fetches of a command that is not the daemon.
+	toolMemory = 64 << 20
+	// fencePatience is how long a command goes on fencing while daemons that are taking
+	// other lanes keep interrupting it.
+	fencePatience = time.Minute
+)
 
 // ErrAmbiguous is wrapped by the error of a question that does not single out a
 // cluster or a lane.
@@ -140,6 +147,17 @@ func newTaker(on *kafka.Cluster, sourceID, sourceName string) *handover.Taker {
 
 // takeAll fills in each request's span and outcome, and reads the claims back.
 func (t *target) takeAll(ctx context.Context, taker *handover.Taker, requests []*handover.Request) {
+	var backoff pause.Backoff
+	for began := time.Now(); ; {
+		t.takeOnce(ctx, taker, requests)
+		requests = slices.DeleteFunc(slices.Clone(requests), func(r *handover.Request) bool { return !errors.Is(r.Err, kafka.ErrFenceInterrupted) })
+		if len(requests) == 0 || time.Since(began) > fencePatience || !backoff.Wait(ctx) {
+			return
+		}
+	}
+}
+
+func (t *target) takeOnce(ctx context.Context, taker *handover.Taker, requests []*handover.Request) {
 	_, _ = t.Refresh(ctx) // what is out of reach fails lane by lane
 	partitions := make([]kafka.TopicPartition, len(requests))
 	for i, r := range requests {
@@ -148,7 +166,7 @@ func (t *target) takeAll(ctx context.Context, taker *handover.Taker, requests []
 	spans := t.Spans(ctx, partitions)
 	for _, r := range requests {
 		if current, _ := t.store.Current(r.Lane); current.Keyed {
-			r.Keyed = true
+			r.Keyed, r.Err = true, nil
 		} else {
 			r.Span, r.Err = spans[r.Lane.Target()], spans[r.Lane.Target()].Err
 		}

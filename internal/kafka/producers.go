@@ -16,6 +16,10 @@ import (
 // coordinatorPatience is how long a coordinator may be moving, loading or busy.
 const coordinatorPatience = 20 * time.Second
 
+// ErrFenceInterrupted is wrapped by the error of a fence that is worth making again,
+// under a new epoch. Its markers may have been written all the same.
+var ErrFenceInterrupted = errors.New("another daemon or command took the next epoch meanwhile")
+
 // Producer is an idempotent producer's identity.
 type Producer struct {
 	ID    int64 `json:"id"`
@@ -112,6 +116,9 @@ func (c *Cluster) Fence(ctx context.Context, transactionalID string, p Producer,
 			}
 			return asError(response.Err)
 		})
+	}
+	if Is(err, sarama.ErrProducerFenced, sarama.ErrInvalidProducerEpoch) {
+		err = ErrFenceInterrupted
 	}
 	if err != nil {
 		return nil, fmt.Errorf("fence earlier writers on %s: %w", c.Name, err)

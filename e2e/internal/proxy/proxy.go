@@ -41,6 +41,7 @@ type Proxy struct {
 	produced int64
 	fetched  map[string]int64 // by broker
 	refused  []kmsg.Key
+	before   map[kmsg.Key]func()
 }
 
 type delayed struct {
@@ -50,7 +51,7 @@ type delayed struct {
 
 // Start makes a proxy to the cluster that has a broker at addr.
 func Start(addr string) (*Proxy, error) {
-	p := &Proxy{routes: map[net.Listener]string{}, sessions: map[*session]bool{}, fetched: map[string]int64{}}
+	p := &Proxy{routes: map[net.Listener]string{}, sessions: map[*session]bool{}, fetched: map[string]int64{}, before: map[kmsg.Key]func(){}}
 	var err error
 	p.seed, err = p.front(addr)
 	return p, err
@@ -142,6 +143,9 @@ func (p *Proxy) Fetched(broker string) int64 {
 
 // Refuse cuts any connection on which one of these requests is sent.
 func (p *Proxy) Refuse(keys ...kmsg.Key) { p.change(false, func() { p.refused = keys }) }
+
+// Before holds each request of a kind back until do has returned. nil undoes it.
+func (p *Proxy) Before(key kmsg.Key, do func()) { p.change(false, func() { p.before[key] = do }) }
 
 // Release sends the delayed requests, waits for the answers and counts them.
 func (p *Proxy) Release() (int, error) {

@@ -97,8 +97,7 @@ func (s *session) forwardRequests() {
 			continue
 		}
 		x := exchange{key: int16(be.Uint16(frame[4:])), version: int16(be.Uint16(frame[6:]))}
-		var refused bool
-		if s.proxy.change(false, func() { refused = slices.Contains(s.proxy.refused, kmsg.Key(x.key)) }); refused {
+		if !s.proxy.admit(kmsg.Key(x.key)) {
 			return
 		}
 		if x.key == kmsg.Produce.Int16() {
@@ -111,6 +110,16 @@ func (s *session) forwardRequests() {
 			return
 		}
 	}
+}
+
+func (p *Proxy) admit(key kmsg.Key) bool {
+	p.mu.Lock()
+	refused, before := slices.Contains(p.refused, key), p.before[key]
+	p.mu.Unlock()
+	if before != nil {
+		before()
+	}
+	return !refused
 }
 
 func (s *session) judge(frame []byte, version int16) Verdict {
