@@ -125,6 +125,16 @@ func (c *Cluster) RoundTrip() time.Duration {
 	return 0
 }
 
+// Pool is the connections of one kind to one broker. Partitions with a backlog have their
+// own, so that a quiet one never waits behind a large request or response.
+type Pool struct {
+	Broker int32
+	Bulk   bool
+}
+
+// CalmAfter is how long a partition must go without a backlog to leave a bulk pool.
+const CalmAfter = 10 * time.Second
+
 // Connections is how many a broker should get for partitions with a backlog, or for
 // the others. Its socket buffers let each carry only about 100 KiB a round trip.
 func (c *Cluster) Connections(bulk bool) int {

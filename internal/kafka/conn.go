@@ -175,3 +175,20 @@ func (c *Conn) transfer(data []byte, deadline func(time.Time) error, move func([
 	}
 	return nil
 }
+
+// lastNamed is the last version of Fetch, and of Produce, that names topics. Later ones give ids.
+const lastNamed = 12
+
+// wireName is how a response names a partition.
+type wireName struct {
+	topic     string
+	id        [16]byte
+	partition int32
+}
+
+func nameOf(r Route, version int16) wireName {
+	if version > lastNamed {
+		return wireName{id: r.TopicID.wire(), partition: r.Partition}
+	}
+	return wireName{topic: r.Topic, partition: r.Partition}
+}

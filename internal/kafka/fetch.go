@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	oldestFetch = 12 // the first that reports a diverging epoch, and the last with topic names
+	oldestFetch = 12 // the first that reports a diverging epoch
 	newestFetch = 16
 )
 
@@ -58,13 +58,6 @@ type FetchOptions struct {
 	Quiet    bool
 	Wait     time.Duration
 	MaxBytes int32
-}
-
-// wireName is how a response names a partition: by topic name or by id.
-type wireName struct {
-	topic     string
-	id        [16]byte
-	partition int32
 }
 
 func (c *Conn) fetch(ctx context.Context, opt FetchOptions, s *Session, visit func(Want, *Fetched)) error {

@@ -8,16 +8,13 @@ import (
 	"sync"
 	"time"
 
-	"mirrord/internal/pause"
-
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"mirrord/internal/pause"
 )
 
-const (
-	namedProduce  = 12 // the last version with topic names
-	newestProduce = 13
-)
+const newestProduce = 13
 
 var errUnanswered = errors.New("the broker's answer left the partition out")
 
@@ -46,7 +43,7 @@ func (c *Conn) Send(p *Produce, scratch []byte) error {
 	for i := range p.Batches {
 		out := &p.Batches[i]
 		if out.TopicID == "" {
-			request.Version = min(request.Version, namedProduce)
+			request.Version = min(request.Version, lastNamed)
 		}
 		at := slices.IndexFunc(request.Topics, func(t kmsg.ProduceRequestTopic) bool { return t.Topic == out.Topic })
 		if at < 0 {
@@ -72,11 +69,7 @@ func (c *Conn) Receive(ctx context.Context, p *Produce) error {
 	c.cluster.timeProduce(time.Since(p.sent))
 	index := make(map[wireName]*Outgoing, len(p.Batches))
 	for i := range p.Batches {
-		if out := &p.Batches[i]; p.version > namedProduce {
-			index[wireName{id: out.TopicID.wire(), partition: out.Partition}] = out
-		} else {
-			index[wireName{topic: out.Topic, partition: out.Partition}] = out
-		}
+		index[nameOf(p.Batches[i].Route, p.version)] = &p.Batches[i]
 	}
 	for _, topic := range response.Topics {
 		for _, answer := range topic.Partitions {

@@ -87,7 +87,7 @@ func (s *Session) pending(newest int16) (all []*wanted) {
 		if w.changed = false; s.wants[w.TopicPartition] == w {
 			all = append(all, w)
 		}
-		if w.TopicID == "" && s.version > oldestFetch {
+		if w.TopicID == "" && s.version > lastNamed {
 			s.Restart()
 		}
 	}
@@ -98,7 +98,7 @@ func (s *Session) pending(newest int16) (all []*wanted) {
 	s.version, s.index = newest, make(map[wireName]*wanted, len(s.wants))
 	all = slices.SortedFunc(maps.Values(s.wants), func(a, b *wanted) int { return cmp.Or(cmp.Compare(a.served, b.served), cmp.Compare(a.Topic, b.Topic)) })
 	if slices.ContainsFunc(all, func(w *wanted) bool { return w.TopicID == "" }) {
-		s.version = oldestFetch
+		s.version = lastNamed
 	}
 	return all
 }
@@ -147,11 +147,4 @@ func (s *Session) advance(id int32) {
 	if s.id, s.epoch = id, max(1, s.epoch+1); id == 0 {
 		s.Restart()
 	}
-}
-
-func nameOf(r Route, version int16) wireName {
-	if version > oldestFetch {
-		return wireName{id: r.TopicID.wire(), partition: r.Partition}
-	}
-	return wireName{topic: r.Topic, partition: r.Partition}
 }

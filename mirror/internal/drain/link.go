@@ -98,7 +98,7 @@ type Link struct {
 	leaderSynced *time.Time
 	lanes        []*lane
 	writers      map[kafka.TopicPartition]*lane // by target partition
-	senders      map[pool][]*sender
+	senders      map[kafka.Pool][]*sender
 	shufflers    map[string]*shuffler // by target topic
 	spans        map[int32]*coalesce.Batch[kafka.TopicPartition, map[kafka.TopicPartition]kafka.Span]
 }
@@ -115,7 +115,7 @@ func NewLink(opt Options, changed pause.Signal) *Link {
 	k := &Link{
 		Options: opt, board: notice.NewBoard(opt.Log), buffers: memory.NewBudget(opt.SendMemory - opt.SendMemory/4), quickBuffers: memory.NewBudget(opt.SendMemory / 4), changed: changed,
 		stashes: semaphore.NewWeighted(maxStashes), paces: map[*config.Mirror]*pause.Pace{}, refresh: opt.Mirrors[0].RefreshInterval,
-		writers: map[kafka.TopicPartition]*lane{}, senders: map[pool][]*sender{}, shufflers: map[string]*shuffler{},
+		writers: map[kafka.TopicPartition]*lane{}, senders: map[kafka.Pool][]*sender{}, shufflers: map[string]*shuffler{},
 		spans: map[int32]*coalesce.Batch[kafka.TopicPartition, map[kafka.TopicPartition]kafka.Span]{},
 	}
 	for _, m := range opt.Mirrors {
@@ -297,14 +297,14 @@ func (k *Link) assign(ctx context.Context, l *lane) {
 		k.shuffle(ctx, l)
 		return
 	}
-	at := pool{l.route.Broker, l.heavy()}
+	at := kafka.Pool{Broker: l.route.Broker, Bulk: l.heavy()}
 	var best *sender
 	for _, s := range k.senders[at] {
 		if best == nil || s.load() < best.load() {
 			best = s
 		}
 	}
-	if best == nil || best.load() > 0 && len(k.senders[at]) < k.cluster.Connections(at.bulk) {
+	if best == nil || best.load() > 0 && len(k.senders[at]) < k.cluster.Connections(at.Bulk) {
 		best = newSender(k, at)
 		k.senders[at] = append(k.senders[at], best)
 		k.workers.Go(func() { best.run(ctx) })

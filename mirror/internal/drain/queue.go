@@ -110,8 +110,7 @@ func (k *Link) dispatch(ctx context.Context) {
 	for wait := time.Duration(0); k.queue.ready.Wait(ctx, wait); {
 		room := maxMenders - int(busy.Load())
 		if room == 0 {
-			wait = 10 * time.Millisecond
-			pause.For(ctx, wait)
+			wait = time.Hour // or until a mender ends
 			continue
 		}
 		due, waiting, next := k.queue.pop(room, (*lane).urgent)
@@ -119,7 +118,9 @@ func (k *Link) dispatch(ctx context.Context) {
 		for _, l := range due {
 			menders.Go(func() {
 				l.mend(ctx)
-				busy.Add(-1)
+				if busy.Add(-1) == maxMenders-1 {
+					k.queue.ready.Raise()
+				}
 			})
 		}
 		wait = next

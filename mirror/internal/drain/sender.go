@@ -20,7 +20,6 @@ const (
 	benchBytes   = 4 << 20
 
 	backlogBytes = 128 << 10
-	calmAfter    = 10 * time.Second
 
 	planTimeout = 10 * time.Second
 	idleTimeout = time.Minute
@@ -29,27 +28,20 @@ const (
 // errNotSent marks the failure of a request that never left.
 var errNotSent = errors.New("not sent")
 
-// pool is the connections of one kind to one broker. Lanes with a backlog have their
-// own, so that a quiet one never waits behind a large request.
-type pool struct {
-	broker int32
-	bulk   bool
-}
-
 // heavy reports whether the lane has a backlog, or has had one lately.
 func (l *lane) heavy() bool {
 	now := time.Now()
 	if l.reader.Ahead(l.read) > backlogBytes {
 		l.behindAt = now
 	}
-	return now.Sub(l.behindAt) < calmAfter
+	return now.Sub(l.behindAt) < kafka.CalmAfter
 }
 
 // sender pipelines its lanes' batches over one connection to one broker.
 type sender struct {
 	*line
 	link *Link
-	pool
+	kafka.Pool
 	benches *semaphore.Weighted // shared by the pool
 
 	// The rest belongs to run.
@@ -73,12 +65,12 @@ type request struct {
 }
 
 // newSender needs k.mu.
-func newSender(k *Link, at pool) *sender {
+func newSender(k *Link, at kafka.Pool) *sender {
 	benches := semaphore.NewWeighted(max(2, k.budget(at).Total()/benchBytes))
 	if others := k.senders[at]; len(others) > 0 {
 		benches = others[0].benches
 	}
-	return &sender{link: k, pool: at, line: newLine(), touched: map[*lane]bool{}, isPaced: map[*lane]bool{}, benches: benches}
+	return &sender{link: k, Pool: at, line: newLine(), touched: map[*lane]bool{}, isPaced: map[*lane]bool{}, benches: benches}
 }
 
 func (s *sender) run(ctx context.Context) {
@@ -141,29 +133,41 @@ func (s *sender) saveProgress(ctx context.Context) {
 	}
 }
 
-func (k *Link) budget(at pool) *memory.Budget {
-	if at.bulk {
+func (k *Link) budget(at kafka.Pool) *memory.Budget {
+	if at.Bulk {
 		return k.buffers
 	}
 	return k.quickBuffers
 }
 
+// borrow waits for a request's buffer. A write to a stalled broker keeps its buffer, so one
+// of several brokers may take only half of them.
+func (s *sender) borrow(ctx context.Context, brokers int) (buf []byte, giveBack func(), err error) {
+	weight := int64(min(max(1, brokers), 2))
+	if err := s.benches.Acquire(ctx, weight); err != nil {
+		return nil, nil, err
+	}
+	lent, err := s.link.budget(s.Pool).Borrow(ctx, benchBytes)
+	if err != nil {
+		s.benches.Release(weight)
+		return nil, nil, err
+	}
+	return lent.Bytes, func() {
+		lent.Return()
+		s.benches.Release(weight)
+	}, nil
+}
+
 // send makes one request from the lanes that are ready, a batch each, in turn.
 func (s *sender) send(ctx context.Context) {
 	unreachable := s.connect(ctx) // first, so that a dead broker holds no buffer
-	// A write to a stalled broker does, so one of several may take only half of them.
-	weight := int64(min(max(1, len(s.link.cluster.Metadata().Brokers)), 2))
-	if s.benches.Acquire(ctx, weight) != nil {
-		return
-	}
-	defer s.benches.Release(weight)
-	buf, err := s.link.budget(s.pool).Borrow(ctx, benchBytes)
+	buf, giveBack, err := s.borrow(ctx, len(s.link.cluster.Metadata().Brokers))
 	if err != nil {
 		return
 	}
-	defer buf.Return()
+	defer giveBack()
 	b := &s.bench
-	*b = bench{batches: buf.Bytes[: 0 : benchBytes/2], scratch: buf.Bytes[benchBytes/2:], runs: b.runs, slow: s.pipe.slow(s.link.cluster.RoundTrip())}
+	*b = bench{batches: buf[: 0 : benchBytes/2], scratch: buf[benchBytes/2:], runs: b.runs, slow: s.pipe.slow(s.link.cluster.RoundTrip())}
 	r := s.gather(ctx, b)
 	if s.waiting() > 0 {
 		s.woken.Raise()
@@ -195,7 +199,7 @@ func (s *sender) gather(ctx context.Context, b *bench) *request {
 	for n := s.waiting(); n > 0 && len(b.batches) < requestBytes; n-- {
 		l := s.pop()
 		s.touched[l] = true
-		if l.leaving = l.leaving || l.recalled.Load(); !l.leaving && l.heavy() != s.bulk {
+		if l.leaving = l.leaving || l.recalled.Load(); !l.leaving && l.heavy() != s.Bulk {
 			if l.flights == 0 {
 				s.remove(l)
 				s.link.assign(ctx, l)
@@ -261,7 +265,7 @@ func (s *sender) connect(ctx context.Context) error {
 	if s.pipe != nil {
 		return nil
 	}
-	conn, err := s.link.cluster.Dial(ctx, s.broker)
+	conn, err := s.link.cluster.Dial(ctx, s.Broker)
 	if err == nil {
 		s.pipe = newPipe(s.link.abort, conn)
 	}

@@ -1,7 +1,6 @@
 package ingest
 
-// Which connection fetches which partition. Those with a backlog get connections of
-// their own, so that a quiet one never waits behind a large response.
+// Which connection fetches which partition.
 
 import (
 	"context"
@@ -16,8 +15,6 @@ import (
 )
 
 const (
-	// A partition counts as having a backlog until it has gone without for calmAfter.
-	calmAfter      = 10 * time.Second
 	backlogOffsets = 2000
 	// A replica is used for replicaLease, and none for shunReplicas after one fails.
 	replicaLease = 5 * time.Minute
@@ -27,12 +24,6 @@ const (
 	partitionsPerFetcher = 1000
 	maxFetchers          = 32 // a pool
 )
-
-// pool is the connections of one kind to one broker.
-type pool struct {
-	broker int32
-	bulk   bool
-}
 
 // replica is the follower that the leader has sent us to.
 type replica struct {
@@ -64,15 +55,15 @@ func (p *Partition) heavy(now time.Time) bool {
 			p.behindAt.Store(now.UnixMilli())
 		}
 	}
-	return now.UnixMilli()-p.behindAt.Load() < calmAfter.Milliseconds()
+	return now.UnixMilli()-p.behindAt.Load() < kafka.CalmAfter.Milliseconds()
 }
 
 // balance keeps the partitions spread over fetchers, and owns those, until ctx ends.
 func (s *Source) balance(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	pools := map[pool][]*fetcher{}
-	for s.unbalanced.Wait(ctx, calmAfter) {
+	pools := map[kafka.Pool][]*fetcher{}
+	for s.unbalanced.Wait(ctx, kafka.CalmAfter) {
 		began := time.Now()
 		s.assign(pools, func(f *fetcher) { wg.Go(func() { f.run(ctx) }) })
 		pause.For(ctx, 5*time.Millisecond+10*time.Since(began))
@@ -80,8 +71,8 @@ func (s *Source) balance(ctx context.Context) {
 }
 
 // assign leaves a partition where it is while that will do.
-func (s *Source) assign(pools map[pool][]*fetcher, start func(*fetcher)) {
-	shares, homeless := map[*fetcher][]*Partition{}, map[pool][]*Partition{}
+func (s *Source) assign(pools map[kafka.Pool][]*fetcher, start func(*fetcher)) {
+	shares, homeless := map[*fetcher][]*Partition{}, map[kafka.Pool][]*Partition{}
 	meta, now := s.cluster.Metadata(), time.Now()
 	for _, p := range s.Partitions() {
 		route, _, err := p.locate(meta)
@@ -91,9 +82,9 @@ func (s *Source) assign(pools map[pool][]*fetcher, start func(*fetcher)) {
 		if kafka.Is(err, sarama.ErrLeaderNotAvailable) {
 			s.changed.Raise()
 		}
-		if at, f := (pool{route.Broker, p.heavy(now)}), p.fetcher.Load(); err != nil || !p.wanted.Load() {
+		if at, f := (kafka.Pool{Broker: route.Broker, Bulk: p.heavy(now)}), p.fetcher.Load(); err != nil || !p.wanted.Load() {
 			p.fetcher.Store(nil)
-		} else if f != nil && f.pool == at {
+		} else if f != nil && f.Pool == at {
 			shares[f] = append(shares[f], p)
 		} else {
 			homeless[at] = append(homeless[at], p)
@@ -105,7 +96,7 @@ func (s *Source) assign(pools map[pool][]*fetcher, start func(*fetcher)) {
 			total += len(shares[f])
 		}
 		for _, p := range partitions {
-			most := max(s.cluster.Connections(at.bulk), min(maxFetchers, (total-1)/partitionsPerFetcher+1))
+			most := max(s.cluster.Connections(at.Bulk), min(maxFetchers, (total-1)/partitionsPerFetcher+1))
 			if p.Policy().Recompress != nil {
 				most = max(most, s.Workshop.Workers()) // small fetches are recompressed where they arrive
 			}
@@ -121,7 +112,7 @@ func (s *Source) assign(pools map[pool][]*fetcher, start func(*fetcher)) {
 	bulk := 0
 	for at, all := range pools {
 		for _, f := range all {
-			if f.assign(shares[f]); at.bulk && len(shares[f]) > 0 {
+			if f.assign(shares[f]); at.Bulk && len(shares[f]) > 0 {
 				bulk++
 			}
 		}

@@ -28,7 +28,7 @@ const (
 
 // fetcher fetches some of one broker's partitions over one connection.
 type fetcher struct {
-	pool
+	kafka.Pool
 	source   *Source
 	assigned atomic.Pointer[[]*Partition]
 	woken    pause.Signal
@@ -51,8 +51,8 @@ type asked struct {
 	fine   bool // its last answer was stored
 }
 
-func newFetcher(s *Source, at pool) *fetcher {
-	f := &fetcher{pool: at, source: s, woken: pause.NewSignal(), asked: map[kafka.TopicPartition]*asked{}, sifter: sifter{workshop: s.Workshop}}
+func newFetcher(s *Source, at kafka.Pool) *fetcher {
+	f := &fetcher{Pool: at, source: s, woken: pause.NewSignal(), asked: map[kafka.TopicPartition]*asked{}, sifter: sifter{workshop: s.Workshop}}
 	f.assigned.Store(new([]*Partition))
 	return f
 }
@@ -87,7 +87,7 @@ func (f *fetcher) run(ctx context.Context) {
 			if a.fine = false; !a.leader {
 				f.source.shun()
 			}
-			a.setTrouble(fmt.Errorf("fetch from broker %d of %s: %w", f.broker, f.source.cluster.Name, err), 0)
+			a.setTrouble(fmt.Errorf("fetch from broker %d of %s: %w", f.Broker, f.source.cluster.Name, err), 0)
 		}
 		f.source.changed.Raise()
 		backoff.Wait(ctx)
@@ -146,7 +146,7 @@ func (f *fetcher) ask(p *Partition, meta *kafka.Metadata, now time.Time) bool {
 	if err != nil || log == nil || TopicID(log).Differs(route.TopicID) {
 		f.source.changed.Raise()
 		return false
-	} else if route.Broker != f.broker {
+	} else if route.Broker != f.Broker {
 		f.source.unbalanced.Raise()
 		return false
 	}
@@ -159,7 +159,7 @@ func (f *fetcher) ask(p *Partition, meta *kafka.Metadata, now time.Time) bool {
 		return false
 	}
 	// With a backlog on several, each gets a share, so that all their lanes have work.
-	if f.bulk {
+	if f.Bulk {
 		room = min(room, max(fetchBytes/int64(max(1, f.lagging)), 1<<20))
 	}
 	_, end := log.Range()
@@ -177,10 +177,10 @@ func (f *fetcher) ask(p *Partition, meta *kafka.Metadata, now time.Time) bool {
 // quiet partitions share short on a long link.
 func (f *fetcher) responseBytes() int64 {
 	size := int64(fetchBytes)
-	if !f.bulk && f.source.cluster.RoundTrip() > 10*time.Millisecond {
+	if !f.Bulk && f.source.cluster.RoundTrip() > 10*time.Millisecond {
 		size = 256 << 10
 	}
-	for f.bulk && size > 1<<20 && size*f.source.bulkFetchers.Load() > f.source.Cluster.FetchMemory*3/4 {
+	for f.Bulk && size > 1<<20 && size*f.source.bulkFetchers.Load() > f.source.Cluster.FetchMemory*3/4 {
 		size /= 2
 	}
 	return size - size/64 // and for the response's own fields
@@ -197,12 +197,12 @@ func (f *fetcher) fetch(ctx context.Context, wait time.Duration) (err error) {
 		f.disconnect()
 	}
 	if f.conn == nil {
-		if f.conn, err = f.source.cluster.Dial(ctx, f.broker); err != nil {
+		if f.conn, err = f.source.cluster.Dial(ctx, f.Broker); err != nil {
 			return err
 		}
 	}
 	f.lagging = 0
-	opt := kafka.FetchOptions{Committed: true, Quiet: !f.bulk, Nearest: f.source.seeksReplicas(), Wait: wait, MaxBytes: int32(f.responseBytes())}
+	opt := kafka.FetchOptions{Committed: true, Quiet: !f.Bulk, Nearest: f.source.seeksReplicas(), Wait: wait, MaxBytes: int32(f.responseBytes())}
 	return f.conn.Fetch(ctx, opt, &f.session, func(want kafka.Want, got *kafka.Fetched) {
 		a := f.asked[want.TopicPartition]
 		a.fine, f.again = false, append(f.again, a.Partition)
@@ -227,7 +227,7 @@ func (f *fetcher) take(ctx context.Context, a *asked, from int64, got *kafka.Fet
 	case refused:
 		f.refused(a.Partition, from, got)
 		return
-	case got.Replica >= 0 && got.Replica != f.broker:
+	case got.Replica >= 0 && got.Replica != f.Broker:
 		a.replica.Store(&replica{got.Replica, time.Now().Add(replicaLease)})
 		if !f.source.cluster.Metadata().InSync(a.TopicPartition, got.Replica) {
 			f.source.changed.Raise()
@@ -238,9 +238,9 @@ func (f *fetcher) take(ctx context.Context, a *asked, from int64, got *kafka.Fet
 	a.observe(got.LogStart, got.Stable, got.HighWatermark)
 	size := len(got.Batches)
 	kept, cause := f.sift(got, from, f.source.Origins.Echoes(ctx, a.Topic))
-	if kept.next < got.Stable && (size >= backlogBytes || size == 0 && f.bulk) || size >= 2*backlogBytes {
+	if kept.next < got.Stable && (size >= backlogBytes || size == 0 && f.Bulk) || size >= 2*backlogBytes {
 		f.lagging++
-		if a.behindAt.Store(time.Now().UnixMilli()); !f.bulk {
+		if a.behindAt.Store(time.Now().UnixMilli()); !f.Bulk {
 			f.source.unbalanced.Raise()
 		}
 	}
