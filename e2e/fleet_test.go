@@ -3,6 +3,8 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -279,4 +281,23 @@ func TestTwoFleetsDoNotFight(t *testing.T) {
 	tp.fill(10)
 	b.awaitDelivery(tp)
 	check(t, wantEqual("records and one marker", s.west.end(tp.name, 0), 11))
+}
+
+func TestACopiedSpoolIsReportedAndBreaksNoPromise(t *testing.T) {
+	s := newFleetScene(t)
+	tp, a, b := s.topic("copied", 2), s.member(), s.member()
+	awaitShares(t, 2, a.up())
+	a.stop(0)
+	check(t, errors.Join(os.Remove(filepath.Join(a.spoolDir(), "control.sock")), os.CopyFS(b.spoolDir(), os.DirFS(a.spoolDir()))))
+	stop := tp.trickle()
+	a.up()
+	b.up()
+	await(t, func() error { return wantText(a.Output()+b.Output(), "under this one's name", "delete .member.json") })
+	s.west.awaitGrowth(tp.name)
+	b.stop(0)
+	check(t, os.Remove(filepath.Join(b.spoolDir(), ".member.json")))
+	awaitShares(t, 2, a, b.up())
+	stop()
+	a.command("wait").expect(0)
+	s.verify(tp)
 }

@@ -276,10 +276,15 @@ func (r *running) awaitLog(parts ...string) {
 	await(r.t, func() error { return wantText(r.Output(), parts...) })
 }
 
-func (r *running) get(path string) (code int, body string) {
+func (r *running) url(path string) string {
 	r.t.Helper()
 	r.awaitLog("msg=started")
-	return httpGet(r.t, "http://"+listenLine.FindStringSubmatch(r.Output())[1]+path)
+	return "http://" + listenLine.FindStringSubmatch(r.Output())[1] + path
+}
+
+func (r *running) get(path string) (code int, body string) {
+	r.t.Helper()
+	return httpGet(r.t, r.url(path))
 }
 
 func httpGet(t *testing.T, url string) (code int, body string) {

@@ -22,6 +22,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"mirrord/e2e/internal/daemon"
 	"mirrord/internal/status"
 )
@@ -87,6 +89,51 @@ func TestSIGHUPReloadsAndABadFileLeavesTheOldOneRunning(t *testing.T) {
 	stop()
 	s.finish(d, []*topic{first, second})
 	check(t, wantEqual("codec", s.west.batches(second.name, 0)[0].Attributes&7, 4))
+}
+
+func TestAReloadThatCannotTakeEffectLeavesTheOldOneRunning(t *testing.T) {
+	s := newScene(t)
+	tp, file := s.topic("reloaded", 1), filepath.Join(s.dir, "live.yaml")
+	check(t, os.Rename(s.config(), file))
+	stop := tp.trickle()
+	d := s.startWith("run", "--config", file)
+	d.awaitProgress([]*topic{tp})
+	before := d.status().Daemon.ConfigHash
+	moved, unusable := s.twin(), *s
+	unusable.class(tp, fmt.Sprintf("spool_dir: '%s'", filepath.Join(file, "below-a-file"))) // which only opening the spool shows
+	for next, cause := range map[*scene]string{moved: "need a restart", &unusable: "below-a-file"} {
+		check(t, os.Rename(next.config(), file))
+		d.Signal(syscall.SIGHUP)
+		await(t, func() error { return wantText(d.status().Daemon.ReloadError, cause) })
+		check(t, wantEqual("configuration", d.status().Daemon.ConfigHash, before))
+		d.awaitProgress([]*topic{tp})
+	}
+	stop()
+	s.finish(d, []*topic{tp})
+}
+
+func TestStatusForecastsTheCatchUpAndTheSourcesRetention(t *testing.T) {
+	const rate, records, size = 100 << 10, 10_000, 1000
+	s := newScene(t, fmt.Sprint("max_bandwidth: ", rate))
+	tp, forever := s.topic("forecast", 1, "retention.ms=3600000"), s.topic("forever", 1, "retention.ms=-1")
+	tp.sendWith(s.east.client(kgo.ProducerBatchMaxBytes(8<<10)), tp.padded(0, records, size)...)
+	d := s.start()
+	near := func(what string, got *float64, want float64) error {
+		if got == nil || *got < want/2 || *got > 2*want {
+			return fmt.Errorf("%s is not known, or not about %.0f s", what, want)
+		}
+		return nil
+	}
+	d.awaitLane(tp, 0, func(l status.Lane) error {
+		left := float64(records-l.DeliveredRecords) * size / rate
+		return errors.Join(near("the catch-up", l.CatchUpSeconds, left), near("the retention's headroom", l.RetentionSeconds, 3600))
+	})
+	d.awaitDelivery(forever)
+	d.awaitMetric("+Inf", "mirrord_retention_headroom_seconds", forever.name)
+	s.command("lane", "pause", "--topic", tp.name).expect(0)
+	d.awaitLane(tp, 0, func(l status.Lane) error {
+		return wantEqual("a paused lane never catches up", l.CatchUpSeconds == nil, true)
+	})
 }
 
 func TestTheFiguresReachGraphiteCSVAndTheLog(t *testing.T) {

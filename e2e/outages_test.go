@@ -13,11 +13,13 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"mirrord/e2e/internal/history"
 	"mirrord/internal/status"
@@ -382,4 +384,31 @@ func TestManyPartitionsShareAFetchSessionThroughOutagesAndGrowth(t *testing.T) {
 	for partition := range tp.partitions {
 		judge(t, tp.name, history.Partition{Source: tp.owed(partition), Target: s.west.read(tp.name, partition)})
 	}
+}
+
+// A broker keeps expired fetches for long enough that large ones fill its heap.
+func TestNoFetchNamesOverAThousandPartitions(t *testing.T) {
+	const partitions = 1100
+	s := sceneOn(t, embedded(t, 1), embedded(t, 1))
+	s.east.createTopic(s.prefix+"wide", partitions)
+	var mu sync.Mutex
+	named, most := map[int32]bool{}, 0
+	s.east.fake.ControlKey(kmsg.Fetch.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
+		mu.Lock()
+		defer mu.Unlock()
+		for _, topic := range r.(*kmsg.FetchRequest).Topics {
+			most = max(most, len(topic.Partitions))
+			for _, p := range topic.Partitions {
+				named[p.Partition] = true
+			}
+		}
+		return nil, nil, false
+	})
+	s.west.proxy.Down()
+	s.start()
+	await(t, func() error {
+		mu.Lock()
+		defer mu.Unlock()
+		return errors.Join(wantEqual("partitions fetched", len(named), partitions), wantEqual(fmt.Sprint(most, " in one fetch are few enough"), most <= 1000, true))
+	})
 }

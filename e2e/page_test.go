@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -112,7 +113,7 @@ func TestTheStatusPage(t *testing.T) {
 	defer orders.trickle()()
 	d := s.start()
 	d.awaitDelivery(payments, prices)
-	b := browse(t, "http://"+listenLine.FindStringSubmatch(d.Output())[1]+"/")
+	b := browse(t, d.url("/"))
 	b.awaitText("body", "All lanes are current", "reachable", "billing", "ready, exact", "dirty")
 
 	payments.send(payments.padded(1, 1, 50_000)...)
@@ -133,6 +134,19 @@ func TestTheStatusPage(t *testing.T) {
 	b.look("phone", 390, "light")
 	d.Kill()
 	b.awaitText("#verdict", "No answer since")
+}
+
+func TestEachDaemonsPageShowsTheWholeFleet(t *testing.T) {
+	needsRealKafka(t, "it runs a fleet")
+	s := loneScene(t)
+	tp, a, other := s.topic("shared", 2), s.member(), s.member()
+	s.west.createTopic(tp.name, 2, "max.message.bytes=20000")
+	awaitShares(t, 2, a.up(), other.up())
+	theirs := slices.DeleteFunc(a.status().Lanes, func(l status.Lane) bool { return !l.Remote })[0]
+	tp.send(tp.padded(theirs.Partition, 1, 50_000)...)
+	b := browse(t, a.url("/"))
+	b.awaitText("#fleet", a.status().Fleet[0].Name, a.status().Fleet[1].Name)
+	b.awaitText("#trouble", tp.name+" is blocked", "Remedy: raise max.message.bytes")
 }
 
 // crowd stands in for a daemon of 10,000 partitions, whose names and errors try to be markup.

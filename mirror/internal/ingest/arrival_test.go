@@ -3,6 +3,10 @@ package ingest
 import (
 	"slices"
 	"testing"
+	"time"
+
+	"mirrord/internal/kafka"
+	"mirrord/mirror/internal/policy"
 
 	"pgregory.net/rapid"
 )
@@ -22,4 +26,24 @@ func TestThinnedArrivalsStillCoverEachOffsetsTime(t *testing.T) {
 			}
 		}
 	})
+}
+
+// A partition that the source had stopped answering for must not be dated by the others.
+func TestAfterARestartEachPartitionsNewRecordsDateFromWhenItWasLastSeen(t *testing.T) {
+	now, before := time.Now(), &Source{Options: Options{Refresh: time.Second}, partitions: map[kafka.TopicPartition]*Partition{}}
+	seen := []time.Time{now, now.Add(-time.Hour), now.Add(-24 * time.Hour)}
+	for i, at := range seen {
+		p := &Partition{TopicPartition: kafka.TopicPartition{Topic: "topic", Partition: int32(i)}, view: View{Seen: at}}
+		before.partitions[p.TopicPartition] = p
+	}
+	for restart := range 2 { // the second run never reaches the source
+		after := &Source{Options: before.Options, earlier: before.currentArrivals(), policies: map[string]*policy.Policy{"topic": {}}, partitions: map[kafka.TopicPartition]*Partition{}}
+		for tp := range before.partitions {
+			after.partitions[tp] = after.newPartition(tp, nil)
+			if got, want := after.partitions[tp].Arrival(nil, 0).From, seen[tp.Partition].UnixMilli(); got != want {
+				t.Errorf("restart %d, %s: from %d, want %d", restart, tp, got, want)
+			}
+		}
+		before = after
+	}
 }
