@@ -34,7 +34,7 @@ func TestSpoolLsDumpAndVerify(t *testing.T) {
 		}
 		records[0].Key = []byte("\x1b[2J")
 		tp.send(records...)
-		d.awaitMetric(fmt.Sprint(100*round+100), "mirrord_lag_records")
+		d.awaitMetric(fmt.Sprint(100*round+100), "mirrord_drain_lag_records") // so that no two rounds are merged
 	}
 	await(t, func() error {
 		return wantText(s.command("spool", "ls").expect(0).stdout, "inside", "zstd", "west=1200")
