@@ -3,11 +3,9 @@ package auth
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -17,22 +15,18 @@ import (
 	krb5 "github.com/jcmturner/gokrb5/v8/config"
 	"github.com/jcmturner/gokrb5/v8/keytab"
 	"github.com/xdg-go/scram"
-	"golang.org/x/oauth2"
-	"golang.org/x/oauth2/clientcredentials"
 
 	"mirrord/config"
 	"mirrord/internal/vfs"
 )
 
-const tokenTimeout = 10 * time.Second
-
 // SASL is one cluster's credentials. It is safe for concurrent use.
 type SASL struct {
 	config.SASL
 
-	mu      sync.Mutex
-	token   string
-	renewAt time.Time
+	mu                 sync.Mutex
+	token              string
+	renewAt, expiresAt time.Time
 }
 
 // NewSASL gives nil for nil.
@@ -90,15 +84,6 @@ func (s *SASL) Apply(ctx context.Context, cfg *sarama.Config) (err error) {
 	return err
 }
 
-// Refused drops a token that a broker has turned down.
-func (s *SASL) Refused() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if soon := time.Now().Add(5 * time.Second); s.renewAt.After(soon) {
-		s.renewAt = soon
-	}
-}
-
 type scramClient struct {
 	hash scram.HashGeneratorFcn
 	*scram.ClientConversation
@@ -111,38 +96,6 @@ func (c *scramClient) Begin(user, password, authzID string) error {
 		c.ClientConversation = client.NewConversation()
 	}
 	return err
-}
-
-type provider struct{ token *sarama.AccessToken }
-
-func (p provider) Token() (*sarama.AccessToken, error) { return p.token, nil }
-
-// fetchToken renews a token halfway through its life, so that no session is short.
-func (s *SASL) fetchToken(ctx context.Context) (string, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if time.Now().Before(s.renewAt) {
-		return s.token, nil
-	}
-	var trust material
-	if err := trust.readTrust(s.TokenTrust); err != nil {
-		return "", err
-	}
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: trust.roots}}
-	ctx = context.WithValue(ctx, oauth2.HTTPClient, &http.Client{Transport: transport, Timeout: tokenTimeout})
-	grant := clientcredentials.Config{ClientID: s.Username, ClientSecret: string(s.Password), TokenURL: s.TokenURL, Scopes: strings.Fields(s.Scope)}
-	token, err := grant.Token(ctx)
-	if refusal := (*oauth2.RetrieveError)(nil); errors.As(err, &refusal) {
-		// Its body may repeat what we sent.
-		return "", fmt.Errorf("the token endpoint answered %d %.40q; check the client id, the client secret and the scope", refusal.Response.StatusCode, refusal.ErrorCode)
-	} else if err != nil {
-		return "", fmt.Errorf("the token endpoint cannot be used: %w", err)
-	}
-	s.token, s.renewAt = token.AccessToken, time.Now().Add(30*time.Second)
-	if !token.Expiry.IsZero() {
-		s.renewAt = time.Now().Add(time.Until(token.Expiry) / 2)
-	}
-	return s.token, nil
 }
 
 func (s *SASL) kerberos() (sarama.GSSAPIConfig, error) {

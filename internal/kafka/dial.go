@@ -15,6 +15,8 @@ import (
 	"sync"
 	"time"
 
+	"mirrord/internal/auth"
+
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -133,7 +135,7 @@ func (c *Conn) open(ctx context.Context) error {
 	cfg.Net.ReadTimeout, cfg.Net.WriteTimeout = silenceTimeout, silenceTimeout
 	cfg.Net.Proxy.Enable, cfg.Net.Proxy.Dialer = true, wire
 	if err := cmp.Or(c.cluster.sasl.Apply(ctx, cfg), c.broker.Open(cfg)); err != nil {
-		return &ConnectError{c.addr, StageSASL, "no login was tried", true, err}
+		return &ConnectError{c.addr, StageSASL, "no login was tried", !errors.Is(err, auth.ErrEndpointDown), err}
 	}
 	began := time.Now()
 	if ok, err := c.broker.Connected(); !ok {
