@@ -14,9 +14,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/graphite"
-	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
@@ -35,30 +32,19 @@ func Push(ctx context.Context, source Source, cfg config.Metrics, log *slog.Logg
 		families, err := registry.Gather()
 		samples, failure := expfmt.ExtractSamples(&expfmt.DecodeOptions{}, families...)
 		board.Track(ctx, "gather", errors.Join(err, failure), "cannot gather every metric", "every metric is gathered again")
-		samples = slices.DeleteFunc(samples, func(s *model.Sample) bool {
+		own := slices.DeleteFunc(slices.Clone(samples), func(s *model.Sample) bool {
 			return !strings.HasPrefix(string(s.Metric[model.MetricNameLabel]), "mirrord_")
 		})
 		if cfg.Log {
-			logSamples(ctx, log, samples)
+			logSamples(ctx, log, own)
 		}
 		if cfg.CSVDir != "" {
-			board.Track(ctx, "csv", writeCSV(cfg.CSVDir, time.Now().UTC(), samples), "cannot write metrics to CSV", "metrics are written to CSV again")
+			board.Track(ctx, "csv", writeCSV(cfg.CSVDir, time.Now().UTC(), own), "cannot write metrics to CSV", "metrics are written to CSV again")
 		}
 		if cfg.Graphite != "" {
-			board.Track(ctx, "graphite", pushGraphite(cfg, families), "cannot push metrics to Graphite", "metrics reach Graphite again")
+			board.Track(ctx, "graphite", pushGraphite(ctx, cfg, samples), "cannot push metrics to Graphite", "metrics reach Graphite again")
 		}
 	}
-}
-
-func pushGraphite(cfg config.Metrics, families []*dto.MetricFamily) error {
-	bridge, err := graphite.NewBridge(&graphite.Config{
-		URL: cfg.Graphite, Prefix: cfg.GraphitePrefix, Timeout: 2 * time.Second, ErrorHandling: graphite.AbortOnError,
-		Gatherer: prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) { return families, nil }),
-	})
-	if err != nil {
-		return err
-	}
-	return bridge.Push()
 }
 
 // labelsOf spells a sample's labels, other than the given ones.
