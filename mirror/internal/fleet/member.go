@@ -132,9 +132,15 @@ func (m *Member) beat(ctx context.Context, group *kafka.Membership) error {
 }
 
 func (m *Member) join(ctx context.Context, group *kafka.Membership, o offer) error {
-	data, err := json.Marshal(o)
+	data, err := encode(o)
 	if err == nil {
 		data, err = group.Join(ctx, data, func(offers []kafka.Offer) ([][]byte, error) { return plan(offers, group.Generation) })
+	}
+	if err == nil {
+		data, err = m.saved(o, data)
+	}
+	if kafka.Is(err, sarama.ErrUnknown) {
+		err = fmt.Errorf("%w; with very many topics, raise max.message.bytes on the target's __consumer_offsets", err)
 	}
 	if err != nil {
 		return fmt.Errorf("join group %s: %w", group.Group, err)
@@ -143,4 +149,20 @@ func (m *Member) join(ctx context.Context, group *kafka.Membership, o offer) err
 	m.Restore(data)
 	m.Assigned(data)
 	return nil
+}
+
+// saved turns the answer to an offer into what Restore takes.
+func (m *Member) saved(o offer, answer []byte) ([]byte, error) {
+	var a assignment
+	if len(answer) > 0 { // or the coordinator has none for us, and we join again
+		var err error
+		if a, err = decode[assignment](answer); err != nil {
+			return nil, fmt.Errorf("the leader: %w", err)
+		}
+	}
+	// After a restart, the coordinator may answer with what was planned for an earlier offer.
+	if a.Planned = m.current.Load().Planned; a.Basis == o.basis() {
+		a.Planned = o.Topics
+	}
+	return json.Marshal(a)
 }

@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -52,8 +51,8 @@ func (o offer) shed(fair int, counts map[string]int32) {
 
 // assignment is what the leader tells a member.
 type assignment struct {
-	Owned      map[string][]int32 `json:"owned"`   // sorted
-	Planned    map[string]int32   `json:"planned"` // the shares of all members, by topic
+	Owned      map[string][]int32 `json:"owned"`             // sorted
+	Planned    map[string]int32   `json:"planned,omitempty"` // what the member offered, which it fills in itself
 	Members    []string           `json:"members"`
 	Basis      string             `json:"basis"`
 	Generation int32              `json:"generation"`
@@ -64,8 +63,9 @@ func plan(received []kafka.Offer, generation int32) ([][]byte, error) {
 	sticky, offers := sarama.NewBalanceStrategySticky(), make([]offer, len(received))
 	members, counts, names := map[string]sarama.ConsumerGroupMemberMetadata{}, map[string]int32{}, []string{}
 	for i, r := range received {
-		if err := json.Unmarshal(r.Data, &offers[i]); err != nil {
-			return nil, fmt.Errorf("member %.80q is no mirrord daemon: %w", r.Name, err)
+		var err error
+		if offers[i], err = decode[offer](r.Data); err != nil {
+			return nil, fmt.Errorf("member %.80q: %w", r.Name, err)
 		}
 		names = append(names, r.Name)
 	}
@@ -106,7 +106,7 @@ func plan(received []kafka.Offer, generation int32) ([][]byte, error) {
 		for _, owned := range planned[names[i]] {
 			slices.Sort(owned)
 		}
-		all[i], err = json.Marshal(assignment{planned[names[i]], counts, slices.Sorted(slices.Values(names)), offers[i].basis(), generation})
+		all[i], err = encode(assignment{Owned: planned[names[i]], Members: slices.Sorted(slices.Values(names)), Basis: offers[i].basis(), Generation: generation})
 	}
 	return all, err
 }
