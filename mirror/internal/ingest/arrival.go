@@ -141,8 +141,10 @@ func (s *Source) currentArrivals() arrivals {
 	note := arrivals{Partitions: map[string][]arrival{}, Trailing: map[string]int64{}}
 	recent := time.Now().Add(-s.StaleAfter()).UnixMilli()
 	for _, p := range s.Partitions() {
+		// In a fleet, another daemon's partitions would fill the note.
+		ours := p.wanted.Load() || slices.ContainsFunc(p.Logs(), func(l *spool.Log) bool { return l.Bytes() > 0 })
 		p.mu.Lock()
-		if len(p.arrivals) > 0 {
+		if len(p.arrivals) > 0 && ours {
 			note.Partitions[p.String()] = slices.Clone(p.arrivals)
 		}
 		if seen := max(p.seenBefore, p.view.Seen.UnixMilli()); seen < recent {
