@@ -179,8 +179,10 @@ func (s *service) mirror(ctx context.Context, hangUps <-chan os.Signal, once boo
 		case <-hangUps:
 			next = s.reload(once)
 		case <-running.Done():
-			s.tell(systemd.SdNotifyStopping)
 		}
+	}
+	if next == nil {
+		s.tell(systemd.SdNotifyStopping)
 	}
 	stop()
 	wg.Wait()
