@@ -124,9 +124,12 @@ func (c *cluster) addBroker(topics ...string) {
 
 func (s *scene) fetchesFromItsRack() {
 	tp := s.topic("racked", 1)
-	details, err := s.east.admin.ListTopics(s.t.Context(), tp.name)
-	check(s.t, err)
-	p := details[tp.name].Partitions[0]
+	var p kadm.PartitionDetail
+	await(s.t, func() error {
+		details, err := s.east.admin.ListTopics(s.t.Context(), tp.name)
+		p = details[tp.name].Partitions[0]
+		return errors.Join(err, wantEqual("the broker that was asked knows its replicas", len(p.Replicas) > 1, true))
+	})
 	follower := int(p.Replicas[slices.IndexFunc(p.Replicas, func(id int32) bool { return id != p.Leader })])
 	text, err := os.ReadFile(s.config())
 	check(s.t, err)

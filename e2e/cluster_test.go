@@ -98,6 +98,7 @@ func (c *cluster) dial(opts ...kgo.Opt) *kgo.Client {
 		kgo.SeedBrokers(c.addrs...), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MetadataMinAge(10 * time.Millisecond),
 		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.UnknownTopicRetries(-1), kgo.FetchMaxWait(100 * time.Millisecond),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 50 * time.Millisecond }), kgo.DisableClientMetrics(),
+		kgo.RequestRetries(1000), kgo.RetryTimeout(patience), // a dead broker's partitions and coordinators take seconds to move
 	}, opts...)...)
 	check(c.t, err)
 	return client

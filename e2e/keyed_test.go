@@ -70,29 +70,42 @@ func TestPlacingByKeyKeepsOrderAndLosesNothing(t *testing.T) {
 	d.awaitDelivery(tp)
 	s.verifyByKey(tp, 3)
 
-	unread := map[string]bool{}
-	for partition := range tp.partitions {
-		owed := tp.owed(partition)
-		s.east.commit(group, tp.name, partition, owed[len(owed)*3/4].Offset)
-		for _, r := range owed[len(owed)*3/4:] {
-			unread[string(r.Value)] = true
+	// One group is among the kills, and the other past the mark that a clean stop leaves.
+	unread, late := map[string]map[string]bool{}, s.prefix+"late"
+	commit := func(group string, at func(records int) int) {
+		unread[group] = map[string]bool{}
+		for partition := range tp.partitions {
+			rest := tp.owed(partition)
+			rest = rest[at(len(rest)):]
+			s.east.commit(group, tp.name, partition, rest[0].Offset)
+			for _, r := range rest {
+				unread[group][string(r.Value)] = true
+			}
 		}
 	}
+	commit(group, func(records int) int { return records * 3 / 4 })
+	d.stop(0)
+	tp.fill(20)
+	commit(late, func(records int) int { return records - 10 })
+	d = s.start()
+	d.awaitDelivery(tp)
 	d.awaitSync()
 	s.command("wait").expect(0)
 	s.command("verify").expect(3, "placed by key")
 	check(t, wantEqual("translations", len(strings.Fields(translate(s.west, tp.name, 3, []int64{10}).expect(0, "2:").stdout)), 3))
 	s.command("failover", "--topic", tp.name).expect(0, "may read some records again")
-	commits, err := s.west.admin.FetchOffsets(t.Context(), group)
-	check(t, err)
-	for partition := range int32(3) {
-		at := commits[tp.name][partition].At
-		check(t, wantEqual("it moved past the start", at > 0, true))
-		for _, r := range slices.DeleteFunc(s.west.read(tp.name, partition), func(r history.Record) bool { return r.Offset < at }) {
-			delete(unread, string(r.Value))
+	for group, unread := range unread {
+		commits, err := s.west.admin.FetchOffsets(t.Context(), group)
+		check(t, err)
+		for partition := range int32(3) {
+			commit, committed := commits[tp.name][partition]
+			check(t, wantEqual(group+" is committed, and the late one past the start", committed && (commit.At > 0 || group != late), true))
+			for _, r := range slices.DeleteFunc(s.west.read(tp.name, partition), func(r history.Record) bool { return r.Offset < commit.At }) {
+				delete(unread, string(r.Value))
+			}
 		}
+		check(t, wantEqual("records that "+group+" skips", len(unread), 0))
 	}
-	check(t, wantEqual("skipped records", len(unread), 0))
 	d.awaitState(tp, 3, status.Promoted)
 }
 

@@ -245,7 +245,7 @@ func TestABacklogIsCompactedEarlyAndCanBePaused(t *testing.T) {
 
 func TestRetainedRecordsSeedATargetWithoutTheSource(t *testing.T) {
 	s := loneScene(t)
-	kept, sized := s.topic("kept", 2), s.topic("sized", 1)
+	kept, sized := s.topic("kept", 2).inWholeBatches(), s.topic("sized", 1).inWholeBatches()
 	cheap := filepath.Join(t.TempDir(), "cheap")
 	s.spool = "segment_bytes: 16KiB, retention_check_interval: 100ms"
 	s.class(kept, fmt.Sprintf("retention: 1h, spool_dir: '%s', target_configs: {retention.ms: '86400000'}", cheap))
@@ -369,6 +369,8 @@ func TestMaxAgeIsADeadlineOnDiskAndOnDelivery(t *testing.T) {
 func TestPriorityDecidesWhoGetsTheLinkAndTheDisk(t *testing.T) {
 	s := newScene(t, "max_bandwidth: 4MiB")
 	low, high := s.topic("low", 1), s.topic("high", 1)
+	s.west.createTopic(low.name, 1)
+	s.west.createTopic(high.name, 1)
 	s.spool = "max_bytes: 16MiB"
 	s.class(high, "priority: 1")
 	producer := s.east.client(kgo.ProducerBatchMaxBytes(32 << 10))
@@ -376,7 +378,7 @@ func TestPriorityDecidesWhoGetsTheLinkAndTheDisk(t *testing.T) {
 	s.west.proxy.Down()
 	d := s.start()
 	d.awaitLog("the spool is full")
-	high.sendWith(producer, high.padded(0, 2000, 10_000)...)
+	high.sendWith(producer, high.padded(0, 4000, 10_000)...)
 	await(t, func() error { // the low topic stopped at three quarters, which leaves the high one more than its share
 		return wantEqual("the high topic has over 1.5 MiB", d.status().Spool.Topics[0].Bytes > 3<<19, true)
 	})
@@ -388,12 +390,17 @@ func TestPriorityDecidesWhoGetsTheLinkAndTheDisk(t *testing.T) {
 	s.awaitSpooled(low)
 	s.awaitSpooled(high)
 	s.west.proxy.Up()
-	lowWhenHighPasses := func(records int64) int64 {
-		await(t, func() error { return wantEqual("under way", s.west.end(high.name, 0) > records, true) })
-		return s.west.end(low.name, 0)
+	// sample gives how far both have come, as soon as the high one is past some records.
+	sample := func(records int64) (lowEnd, highEnd int64) {
+		await(t, func() error {
+			lowEnd, highEnd = s.west.end(low.name, 0), s.west.end(high.name, 0)
+			return wantEqual("under way", lowEnd > 0 && highEnd > records, true)
+		})
+		return lowEnd, highEnd
 	}
-	before := lowWhenHighPasses(400)
-	if sent := lowWhenHighPasses(1400) - before; sent == 0 || sent > 600 {
-		t.Errorf("the low topic sent %d records while the high one sent 1,000", sent)
+	lowFrom, highFrom := sample(400)
+	lowTo, highTo := sample(highFrom + 1000)
+	if sent := lowTo - lowFrom; sent == 0 || sent > (highTo-highFrom)*6/10 {
+		t.Errorf("the low topic sent %d records while the high one sent %d", sent, highTo-highFrom)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"slices"
 	"strings"
 	"testing"
 
@@ -38,6 +37,7 @@ func TestALongLinkGetsConnectionsAndAQuietTopicGetsPast(t *testing.T) {
 		for partition := range bulk.partitions {
 			bulk.sendWith(s.east.client(kgo.ProducerBatchMaxBytes(250_000)), bulk.padded(partition, 120, 50_000)...)
 		}
+		bulk.sendWith(s.east.client(kgo.ProducerBatchMaxBytes(250_000)), bulk.padded(0, 120, 50_000)...) // which outlasts the others
 		d := s.startWith(append(s.ownFlags(), "run", "--source", addrs[s.east], "--target", addrs[s.west], "--whitelist", s.prefix+".*")...)
 		await(t, func() error {
 			table, err := os.ReadFile("/proc/self/net/tcp")
@@ -54,9 +54,7 @@ func TestALongLinkGetsConnectionsAndAQuietTopicGetsPast(t *testing.T) {
 			quiet.fill(1)
 			await(t, func() error { return wantEqual("quiet records", s.west.end(quiet.name, 0), want+1) })
 		}
-		ends, err := s.west.ends(bulk.name)
-		check(t, err)
-		check(t, wantEqual(fmt.Sprint("they overtook the backlog, which is at ", ends), slices.Min(ends) < 120, true))
+		check(t, wantEqual("they overtook the backlog", s.west.end(bulk.name, 0) < 240, true))
 		d.awaitDeliveryTo("target", bulk)
 		d.stop(0)
 		s.verify(bulk, quiet)

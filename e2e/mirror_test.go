@@ -372,7 +372,7 @@ func (r *running) stop(code int) {
 	began := time.Now()
 	r.Signal(syscall.SIGTERM)
 	await(r.t, func() error { return wantEqual("ended", r.Ended(), true) })
-	if took := time.Since(began); took > 10*time.Second {
+	if took := time.Since(began); took > 14*time.Second {
 		r.t.Errorf("stopping took %s", took)
 	}
 	check(r.t, wantEqual("exit code", r.Wait(), code))

@@ -110,7 +110,7 @@ func TestKillsLostRepliesAndLostSpools(t *testing.T) {
 }
 
 func TestACleanRestartTakesNoTargetOffset(t *testing.T) {
-	s := newScene(t)
+	s := loneScene(t)
 	tp := s.topic("clean", 1)
 	for range 20 {
 		d := s.start()
@@ -176,14 +176,16 @@ func TestTwoDaemonsOnTheSameLanes(t *testing.T) {
 	s := loneScene(t)
 	other := s.twin()
 	topics, stop := s.traffic()
-	awaitFenced := func(d *running) {
+	awaitAll := func(d *running, state status.State, parts ...string) {
 		for _, tp := range topics {
 			for partition := range tp.partitions {
-				d.awaitState(tp, partition, status.Fenced, "has taken the lane")
+				d.awaitState(tp, partition, state, parts...)
 			}
 		}
 	}
+	awaitFenced := func(d *running) { awaitAll(d, status.Fenced, "has taken the lane") }
 	first := s.start()
+	awaitAll(first, status.Running)
 	first.awaitProgress(topics)
 	second := other.start()
 	awaitFenced(first)
@@ -192,6 +194,7 @@ func TestTwoDaemonsOnTheSameLanes(t *testing.T) {
 	second.stop(0) // a clean stop hands the lanes back at once
 	first.awaitProgress(topics)
 
+	awaitAll(first, status.Running) // or it would wake in the middle of taking one
 	first.Signal(syscall.SIGSTOP)
 	second = other.start()
 	second.awaitProgress(topics)

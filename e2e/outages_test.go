@@ -137,7 +137,7 @@ func TestSilentlyDroppedConnectionsAreNoticed(t *testing.T) {
 
 func TestLagKeepsGrowingAcrossRestartsWhateverTheProducersClocksSay(t *testing.T) {
 	s := newScene(t)
-	tp := s.topic("aging", 3)
+	tp := s.topic("aging", 3, "retention.ms=-1")
 	s.runOnce().expect(0)
 	began := time.Now()
 	for partition, skew := range []time.Duration{-1000 * time.Hour, 0, 50 * time.Minute} {
@@ -263,7 +263,7 @@ func TestAFullDiskPausesIngestAndLosesNothing(t *testing.T) {
 func TestADamagedSegmentIsFetchedAgainOrReportedAsLost(t *testing.T) {
 	s := newScene(t)
 	s.spool = "segment_bytes: 32KiB"
-	tp := s.topic("damaged", 2)
+	tp := s.topic("damaged", 2).inWholeBatches()
 	for range 10 {
 		tp.send(append(tp.padded(1, 20, 1000), tp.padded(0, 20, 1000)...)...)
 	}

@@ -42,7 +42,10 @@ func TestTheRehearsal(t *testing.T) {
 		s.kafka("traffic", cluster, "org.apache.kafka.tools.VerifiableProducer", "--topic", "orders", "--value-prefix", fmt.Sprint(series), "--max-messages", fmt.Sprint(n))
 	}
 	consume := func(cluster, group string, limit ...string) (values []string) {
-		args := append([]string{"--topic", "orders", "--group", group, "--from-beginning", "--timeout-ms", "8000"}, limit...)
+		if limit == nil {
+			limit = []string{"--timeout-ms", "15000"} // of silence, which includes joining the group
+		}
+		args := append([]string{"--topic", "orders", "--group", group, "--from-beginning"}, limit...)
 		for line := range strings.Lines(s.kafka("consumer", cluster, "org.apache.kafka.tools.consumer.ConsoleConsumer", args...)) {
 			if len(line) > 2 && line[1] == '.' {
 				values = append(values, strings.TrimSpace(line))
@@ -52,7 +55,7 @@ func TestTheRehearsal(t *testing.T) {
 	}
 	s.kafka("traffic", "east", "org.apache.kafka.tools.TopicCommand", "--create", "--topic", "orders", "--partitions", "1")
 	produce("east", 1, 1000)
-	read := consume("east", "billing", "--max-messages", "600")
+	read := consume("east", "billing", "--max-messages", "600", "--timeout-ms", "60000")
 	s.mirrord("wait")
 	await(t, func() error { return wantText(s.mirrord("failover", "--dry-run", "--json"), `"source_offset": 600`) })
 

@@ -17,6 +17,11 @@ import (
 func TestASecuredBroker(t *testing.T) {
 	needsRealKafka(t, "embedded brokers have neither Kerberos nor an authorizer")
 	c := newSecured(t)
+	// A broker that must first create its internal topics is slow enough for a warning.
+	warm := sceneOn(t, c.cluster, c.cluster)
+	open := fmt.Sprintf("{brokers: ['%s']}", c.addrs[0])
+	warm.topic("warm", 1).fill(1)
+	invoke(t, append(c.loop(warm, open, open), "run", "--once")...).expect(0)
 	for name, client := range c.goodClients() {
 		t.Run(name, func(t *testing.T) { c.as(t).mirrorsAs(client) })
 	}
@@ -181,6 +186,7 @@ func (c *secured) needsNoMoreThanTheManualSays() {
 	check(c.t, err)
 	c.awaitPartitions(copied, 2)
 	await(c.t, func() error { return wantEqual("retention", c.setting(copied, "retention.ms"), "96400000") })
+	command("wait").expect(0)
 	command("verify").expect(0)
 	c.grant("writer", prefixed().Groups("mirrord-rehearsal-"), false, kadm.OpRead, kadm.OpDelete)
 	command("rehearse", "--topic", tp.name).expect(0)

@@ -75,6 +75,12 @@ func (tp *topic) send(records ...*kgo.Record) {
 	tp.sendWith(tp.producer, records...)
 }
 
+// inWholeBatches makes each later send one batch a partition, however slowly it runs.
+func (tp *topic) inWholeBatches() *topic {
+	tp.producer = tp.client(kgo.ProducerLinger(time.Second))
+	return tp
+}
+
 func (tp *topic) sendWith(client *kgo.Client, records ...*kgo.Record) {
 	tp.t.Helper()
 	check(tp.t, tp.produce(client, records))
