@@ -301,3 +301,59 @@ func TestACopiedSpoolIsReportedAndBreaksNoPromise(t *testing.T) {
 	a.command("wait").expect(0)
 	s.verify(tp)
 }
+
+func TestALaneThatIsStuckWhileItMovesIsStillSpooled(t *testing.T) {
+	s := newFleetScene(t)
+	tp, a := s.topic("stuck", 1), s.member().up()
+	awaitShares(t, 1, a)
+	b := s.member().up()
+	await(t, func() error { return wantEqual("members", len(a.status().Fleet), 2) })
+	s.west.configure(tp.name, "message.timestamp.type", "LogAppendTime")
+	a.awaitState(tp, 0, status.Blocked)
+	a.command("fleet", "leave", "--timeout", "0s")
+	b.awaitLog("own_lanes=1")
+	for range 2 { // a fetch may still be under way for the first
+		tp.fill(10)
+		a.awaitSpooled(tp)
+	}
+	s.east.deleteRecords(tp.name, 0, 20)
+	s.west.configure(tp.name, "message.timestamp.type", "CreateTime")
+	awaitShares(t, 1, b)
+	b.awaitDelivery(tp)
+	s.verify(tp)
+}
+
+func TestAMoveLeavesADaemonsCountersAndTakesItsDrift(t *testing.T) {
+	s := newFleetScene(t)
+	tp := s.topic("counted", 2, "retention.ms=999999999")
+	s.west.createTopic(tp.name, 2, "retention.ms=888888888")
+	tp.fill(10)
+	a := s.member().up()
+	a.awaitMetric("20", "mirrord_delivered_records_total")
+	a.awaitMetric("1", "mirrord_drifted_settings")
+	b := s.member().up()
+	awaitShares(t, 2, a, b)
+	tp.fill(1)
+	a.awaitMetric("21", "mirrord_delivered_records_total")
+	b.awaitMetric("1", "mirrord_delivered_records_total")
+	a.command("fleet", "leave").expect(0)
+	a.awaitMetric("0", "mirrord_drifted_settings")
+	b.awaitMetric("1", "mirrord_drifted_settings")
+}
+
+func TestAFleetThatIsTooLargeForItsCoordinatorSaysWhatToRaise(t *testing.T) {
+	needsRealKafka(t, "embedded brokers do not store a group's members")
+	const offsets, limit = "__consumer_offsets", "max.message.bytes"
+	s := sceneOn(t, newCluster(t, "east"), newCluster(t, "spare"))
+	tp := s.topic("named", 1)
+	s.west.createTopic(tp.name, 1)
+	s.west.commit(s.prefix, tp.name, 0, 0) // which creates the coordinator's topic
+	was := s.west.setting(offsets, limit)
+	restore := func() { s.west.configure(offsets, limit, was) }
+	defer restore()
+	s.west.configure(offsets, limit, "300")
+	a := s.member().up()
+	a.awaitLog("raise max.message.bytes on the target's __consumer_offsets")
+	restore()
+	awaitShares(t, 1, a)
+}

@@ -166,11 +166,53 @@ func TestMirrorMaker1ModeHonoursAutoOffsetResetAndSkips(t *testing.T) {
 	s.verifyRecords(tp, tp.name)
 }
 
+func TestMirrorMaker1ModeSkipsNothingThatAppearedWhileItsSpoolWasLost(t *testing.T) {
+	s := newScene(t)
+	old := s.topic("old", 1)
+	old.fill(10)
+	old.forget(0, 0, 10)
+	once := slices.Concat(s.ownFlags(), s.mm1Flags(s.prefix+".*"), []string{"--once"})
+	invoke(t, once...).expect(0)
+	s.deleteSpool()
+	later, read := s.topic("later", 2), s.topic("read", 1)
+	for _, tp := range []*topic{old, later, read} {
+		tp.fill(10)
+	}
+	s.east.commit(s.prefix+"mm", read.name, 0, 4) // a stored position holds at any time
+	read.forget(0, 0, 4)
+	invoke(t, once...).expect(0)
+	s.verify(old, later, read)
+}
+
+func TestWhatMirrorMaker1CopiedToOtherPartitionsIsNotRepeated(t *testing.T) {
+	s := newScene(t)
+	moved, reset := s.topic("moved", 3), s.topic("reset", 1)
+	once := slices.Concat(s.ownFlags(), s.mm1Flags(s.prefix+".*", "auto.offset.reset=earliest"), []string{"--once"})
+	invoke(t, once...).expect(0)
+	// During a rollback, MirrorMaker puts records without a key wherever it likes.
+	moved.fill(10)
+	copied := s.native(moved)
+	copied.send(copied.records(1, 30)...)
+	for partition := range moved.partitions {
+		s.east.commit(s.prefix+"mm", moved.name, partition, 10)
+		moved.forget(partition, 0, 10)
+	}
+	reset.fill(10)
+	s.east.commit(s.prefix+"mm", reset.name, 0, 10) // with nothing on the target to show for it
+	moved.fill(5)
+	invoke(t, once...).expect(0)
+	for partition, writers := range [][]*topic{{moved}, {moved, copied}, {moved}} {
+		s.west.holdsEachOnce(moved.name, int32(partition), writers...)
+	}
+	s.verify(reset)
+}
+
 func (s *scene) mm2File(alias string, more ...string) string {
 	lines := []string{
 		"clusters = @, west", "@.bootstrap.servers = " + s.east.addrs[0], "west.bootstrap.servers = " + s.west.addrs[0], "@->west.enabled = true",
 		"topics = (west\\\\.)?" + s.prefix + ".*", "topics.exclude = .*-tmp, .*\\\\.replica", "groups = " + s.prefix + ".*", "offset.lag.max = 0", "tasks.max = 1",
 		"emit.checkpoints.interval.seconds = 1", "refresh.groups.interval.seconds = 1", "offset.storage.partitions = 1", "status.storage.partitions = 1", "replication.factor = 1",
+		"task.shutdown.graceful.timeout.ms = 60000", "offset.flush.timeout.ms = 60000", // so that its stop is clean on a busy machine
 	}
 	for _, topic := range strings.Fields("checkpoints.topic heartbeats.topic offset-syncs.topic offset.storage status.storage config.storage") {
 		lines = append(lines, topic+".replication.factor = 1")

@@ -276,6 +276,40 @@ func TestASkippedRecordIsKeptAndRecorded(t *testing.T) {
 	s.verify(tp)
 }
 
+func TestRecordsThatAreSkippedUnaskedCannotFillTheSpool(t *testing.T) {
+	const limit = 16 << 20
+	s := newScene(t, "on_refusal: skip")
+	s.spool = fmt.Sprint("max_bytes: ", limit)
+	tp := s.topic("refused", 1)
+	s.west.createTopic(tp.name, 1, "max.message.bytes=10000")
+	kept := func() []string {
+		files, _ := filepath.Glob(filepath.Join(s.spoolDir(), "east", "skipped-*"))
+		return files
+	}
+	refuse := func() {
+		from := tp.end(tp.name, 0)
+		tp.send(append(tp.padded(0, 5, 100_000), tp.records(0, 1)...)...)
+		tp.forget(0, from, from+5)
+	}
+	d := s.start()
+	for round := range 3 {
+		refuse()
+		d.awaitDelivery(tp)
+		check(t, wantEqual("files of 133 kB in a 32nd of the spool", len(kept()), 3))
+		d.awaitLog("no longer kept")
+		if round == 0 { // they still count after a restart, and no longer once they are gone
+			d.Kill()
+			d = s.start()
+			continue
+		}
+		for _, file := range kept() {
+			check(t, os.Remove(file))
+		}
+	}
+	d.awaitMetric("15", "mirrord_lost_records_total")
+	s.verify(tp)
+}
+
 func TestATimestampThatTheTargetRefusesIsNeverRewritten(t *testing.T) {
 	s := newScene(t)
 	needsRealKafka(t, "embedded brokers accept any timestamp")

@@ -109,6 +109,7 @@ func TestLiveGroupsAndOldCommitsAreLeftAloneWithTheReason(t *testing.T) {
 	tp.fill(100)
 	s.east.commit(s.prefix+"old", tp.name, 0, 300)
 	d.awaitLog("a group was left alone", "older than the offset map")
+	d.awaitMetric("1", "mirrord_groups_not_ready")
 	check(t, wantEqual("the old commit", s.west.committed(s.prefix+"old", tp.name), -1))
 	for protocol, opts := range map[string][]kgo.Opt{
 		"classic": nil,
@@ -119,6 +120,7 @@ func TestLiveGroupsAndOldCommitsAreLeftAloneWithTheReason(t *testing.T) {
 		check(t, member.PollRecords(t.Context(), 1).Err())
 		s.east.commit(group, tp.name, 0, 750)
 		d.awaitLog("group=" + group + ` cause="it has members on the target"`)
+		d.awaitMetric("1", "mirrord_groups_not_ready")
 		check(t, wantEqual("a live group's commit", s.west.committed(group, tp.name), -1))
 		member.Close()
 		s.west.awaitCommit(group, tp.name, 50)
@@ -139,6 +141,20 @@ func TestWaitNamesAnOpenTransaction(t *testing.T) {
 	s.verify(tp)
 	s.east.proxy.Down()
 	s.command("wait").expect(3, "cluster east")
+}
+
+func TestWaitAndFailoverFollowALeaderThatHasJustMoved(t *testing.T) {
+	s := newScene(t)
+	tp := s.topic("moving", 1)
+	tp.fill(10)
+	s.runOnce().expect(0)
+	for _, c := range []*cluster{s.east, s.west} {
+		c.proxy.Depose(tp.name, 4)
+	}
+	s.command("wait").expect(0)
+	s.west.proxy.Depose(tp.name, 8)
+	s.command("failover", "--topic", tp.name).expect(0)
+	check(t, wantEqual("refusals left", s.east.proxy.Depose("", 0)+s.west.proxy.Depose("", 0), 0))
 }
 
 func TestFailoverLetsALivingDaemonDrainAndThenKeepsItOut(t *testing.T) {
@@ -257,7 +273,7 @@ func TestAJavaConsumerResumesOnTheExactRecordAfterADisaster(t *testing.T) {
 
 	for _, lag := range lags {
 		out, err := broker.Current.Tool(t.Context(), "org.apache.kafka.tools.consumer.ConsoleConsumer", "--bootstrap-server", s.west.addrs[0],
-			"--include", s.prefix+".*", "--group", fmt.Sprint(s.prefix, lag), "--timeout-ms", "8000")
+			"--include", s.prefix+".*", "--group", fmt.Sprint(s.prefix, lag), "--timeout-ms", "15000")
 		check(t, err)
 		read := map[string]int{}
 		for line := range strings.Lines(out) {

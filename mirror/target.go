@@ -23,9 +23,9 @@ import (
 const (
 	// toolMemory bounds the fetches of a command that is not the daemon.
 	toolMemory = 64 << 20
-	// fencePatience is how long a command goes on fencing while daemons that are taking
-	// other lanes keep interrupting it.
-	fencePatience = time.Minute
+	// commandPatience is how long a command keeps trying while leaders move, or while
+	// daemons that are taking other lanes interrupt its fence.
+	commandPatience = 30 * time.Second
 )
 
 // ErrAmbiguous is wrapped by the error of a question that does not single out a
@@ -150,8 +150,10 @@ func (t *target) takeAll(ctx context.Context, taker *handover.Taker, requests []
 	var backoff pause.Backoff
 	for began := time.Now(); ; {
 		t.takeOnce(ctx, taker, requests)
-		requests = slices.DeleteFunc(slices.Clone(requests), func(r *handover.Request) bool { return !errors.Is(r.Err, kafka.ErrFenceInterrupted) })
-		if len(requests) == 0 || time.Since(began) > fencePatience || !backoff.Wait(ctx) {
+		requests = slices.DeleteFunc(slices.Clone(requests), func(r *handover.Request) bool {
+			return r.Writer != nil && r.Writer.Started || !errors.Is(r.Err, kafka.ErrFenceInterrupted) && !kafka.LeaderMoved(r.Err)
+		})
+		if len(requests) == 0 || time.Since(began) > commandPatience || !backoff.Wait(ctx) {
 			return
 		}
 	}
@@ -165,8 +167,9 @@ func (t *target) takeOnce(ctx context.Context, taker *handover.Taker, requests [
 	}
 	spans := t.Spans(ctx, partitions)
 	for _, r := range requests {
+		r.Reset()
 		if current, _ := t.store.Current(r.Lane); current.Keyed {
-			r.Keyed, r.Err = true, nil
+			r.Keyed = true
 		} else {
 			r.Span, r.Err = spans[r.Lane.Target()], spans[r.Lane.Target()].Err
 		}

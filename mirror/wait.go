@@ -41,11 +41,17 @@ func Wait(ctx context.Context, cfg *config.Config, scope Scope, timeout time.Dur
 	if err != nil {
 		return 0, err
 	}
-	ends := source.Offsets(ctx, sourcePartitions(lanes), kafka.End)
-	for tp, end := range ends {
-		if end.Err != nil {
-			return 0, fmt.Errorf("read the end of %s: %w", tp, end.Err)
+	var ends map[kafka.TopicPartition]kafka.Offset
+	if err := followingLeaders(ctx, source, func() error {
+		ends = source.Offsets(ctx, sourcePartitions(lanes), kafka.End)
+		for tp, end := range ends {
+			if end.Err != nil {
+				return fmt.Errorf("read the end of %s: %w", tp, end.Err)
+			}
 		}
+		return nil
+	}); err != nil {
+		return 0, err
 	}
 	behind, err := t.awaitPositions(ctx, lanes, deadline, progress, func(lane state.Lane, p state.Position) bool {
 		return p.Next >= ends[lane.From()].Offset && !p.TopicID.Differs(source.Metadata().Topics[lane.Topic].ID)
@@ -55,7 +61,21 @@ func Wait(ctx context.Context, cfg *config.Config, scope Scope, timeout time.Dur
 	} else if len(behind) > 0 {
 		return 0, explainLag(ctx, source, t, behind, ends)
 	}
-	return len(lanes), t.checkIntact(ctx, lanes)
+	return len(lanes), followingLeaders(ctx, t.Cluster, func() error { return t.checkIntact(ctx, lanes) })
+}
+
+// followingLeaders asks with fresh metadata, and again if a leader has just moved.
+func followingLeaders(ctx context.Context, c *kafka.Cluster, ask func() error) error {
+	var backoff pause.Backoff
+	for began := time.Now(); ; {
+		_, err := c.Refresh(ctx)
+		if err == nil {
+			err = ask()
+		}
+		if !kafka.LeaderMoved(err) || time.Since(began) > commandPatience || !backoff.Wait(ctx) {
+			return err
+		}
+	}
 }
 
 // awaitPositions polls the state topic, and gives the lanes that have not arrived
@@ -79,9 +99,6 @@ func (t *target) awaitPositions(ctx context.Context, lanes []state.Lane, deadlin
 
 // checkIntact makes sure that the target still has what the claims say.
 func (t *target) checkIntact(ctx context.Context, lanes []state.Lane) error {
-	if _, err := t.Refresh(ctx); err != nil {
-		return err
-	}
 	surveyed, err := handover.Survey(ctx, t.Cluster, t.store, lanes)
 	for lane, s := range surveyed {
 		if failure := cmp.Or(s.Err, s.Unsure); failure != nil && !errors.Is(failure, handover.ErrKeyed) {

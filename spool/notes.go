@@ -75,3 +75,22 @@ func (s *Spool) Notes(source string) (notes []string, err error) {
 	}
 	return notes, err
 }
+
+// Recount finds a source's notes whose names begin with prefix, and charges for those
+// alone. It is for notes that pile up, and that an operator may delete.
+func (s *Spool) Recount(source, prefix string) (count int, bytes int64) {
+	s.quota.forgetNotes(filepath.Join(s.opt.Dir, source, prefix))
+	names, _ := s.Notes(source) // a folder that cannot be read takes no new note either
+	for _, name := range names {
+		if !strings.HasPrefix(name, prefix) {
+			continue
+		}
+		if f, err := s.disk.Open(s.notePath(source, name), vfs.ReadOnly); err == nil {
+			size, _ := f.Size()
+			_ = f.Close()
+			s.quota.setNote(s.notePath(source, name), int(size))
+			count, bytes = count+1, bytes+size
+		}
+	}
+	return count, bytes
+}

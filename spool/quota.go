@@ -2,6 +2,7 @@ package spool
 
 import (
 	"errors"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -93,6 +94,17 @@ func (q *quota) setNote(path string, size int) bool {
 	q.notes[path] = size
 	q.used.Add(2 * int64(size-old))
 	return old == 0
+}
+
+func (q *quota) forgetNotes(pathPrefix string) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for path, size := range q.notes {
+		if strings.HasPrefix(path, pathPrefix) {
+			q.used.Add(-2 * int64(size))
+			delete(q.notes, path)
+		}
+	}
 }
 
 // Room is how many bytes the log may take now. It is 0 while ingest must pause.

@@ -205,6 +205,18 @@ tests:
       - {series: 'mirrord_drifted_settings{job="mirrord",instance="m"}', values: '0x40'}
     alert_rule_test:
       - {alertname: MirrordSettingsDrift, eval_time: 10m, exp_alerts: []}
+  - name: MirrordGroupsNotReady fires
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_groups_not_ready{job="mirrord",instance="m"}', values: '1x40'}
+    promql_expr_test:
+      - {expr: 'max(ALERTS{alertname="MirrordGroupsNotReady",alertstate="firing"})', eval_time: 10m, exp_samples: [{value: 1}]}
+  - name: MirrordGroupsNotReady is quiet
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_groups_not_ready{job="mirrord",instance="m"}', values: '0x40'}
+    alert_rule_test:
+      - {alertname: MirrordGroupsNotReady, eval_time: 10m, exp_alerts: []}
   - name: MirrordDrillOverdue fires
     interval: 15s
     input_series:

@@ -116,6 +116,13 @@ groups:
         annotations:
           summary: "Topic settings on {{ $labels.target }} differ from their sources'."
           runbook: docs/runbook.md#mirrordsettingsdrift
+      - alert: MirrordGroupsNotReady
+        expr: mirrord_groups_not_ready > 0
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $value }} groups could not fail over to {{ $labels.target }}."
+          runbook: docs/runbook.md#mirrordgroupsnotready
       - alert: MirrordDrillOverdue
         expr: time() - mirrord_rehearsal_last_success_timestamp_seconds > 90 * 86400
         labels: {severity: ticket}

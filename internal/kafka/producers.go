@@ -31,6 +31,11 @@ func Is(err error, codes ...sarama.KError) bool {
 	return slices.ContainsFunc(codes, func(code sarama.KError) bool { return errors.Is(err, code) })
 }
 
+// LeaderMoved reports an error that fresh metadata will soon mend.
+func LeaderMoved(err error) bool {
+	return Is(err, sarama.ErrNotLeaderForPartition, sarama.ErrOffsetNotAvailable, sarama.ErrFencedLeaderEpoch, sarama.ErrUnknownLeaderEpoch)
+}
+
 // patiently repeats call for as long as the coordinator is merely not ready.
 func patiently(ctx context.Context, call func() error) error {
 	var backoff pause.Backoff

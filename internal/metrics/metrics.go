@@ -46,15 +46,21 @@ func (c collector) Collect(to chan<- prometheus.Metric) {
 	report, out := c.Status(), sink(to)
 	out.put(selected, float64(len(report.Lanes)))
 	var orphans float64
+	former := map[[3]string][2]int64{}
 	for i := range report.Lanes {
-		if report.Lanes[i].Unattended {
-			orphans++
+		l := &report.Lanes[i]
+		if orphans += one(l.Unattended); l.FormerRecords > 0 {
+			key := [3]string{l.Source, l.Target, l.Topic}
+			former[key] = [2]int64{former[key][0] + l.FormerRecords, former[key][1] + l.FormerBytes}
 		}
 	}
 	out.put(unattended, orphans)
-	// Each daemon of a fleet answers for its own lanes, so that sums are right.
+	// Each daemon of a fleet answers for its own lanes, so that sums are right. Its counters
+	// keep what it delivered on the others, or a move would look like a reset.
 	own := slices.DeleteFunc(report.Lanes, func(l status.Lane) bool { return l.Remote })
 	for _, f := range status.Flows(own, true) {
+		gone := former[[3]string{f.Source, f.Target, f.Topic}]
+		f.DeliveredRecords, f.DeliveredBytes = f.DeliveredRecords+gone[0], f.DeliveredBytes+gone[1]
 		out.flow(f)
 	}
 	if c.partitions {
@@ -145,6 +151,11 @@ func (s sink) daemon(r status.Report) {
 	for _, sync := range r.GroupSyncs {
 		s.put(groupSync, seconds(sync.LastSuccess), sync.Source, sync.Target)
 		s.put(groupSyncAge, r.Time.Sub(*cmp.Or(sync.LastSuccess, &r.Daemon.Started)).Seconds(), sync.Source, sync.Target)
+		var unready float64
+		for _, g := range sync.Groups {
+			unready += one(!g.Live && g.Exception() != "")
+		}
+		s.put(unreadyGroups, unready, sync.Source, sync.Target)
 	}
 	drifted := map[string]float64{}
 	for _, drill := range r.Drills {

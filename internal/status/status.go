@@ -63,6 +63,10 @@ type Lane struct {
 	// Incidents counts, by kind, those recorded since the daemon started.
 	Incidents map[string]int64 `json:"incidents,omitempty"`
 
+	// FormerRecords and FormerBytes are what this daemon delivered on a lane that is remote now.
+	FormerRecords int64 `json:"-"`
+	FormerBytes   int64 `json:"-"`
+
 	// Done says that all the source held when the daemon started is delivered.
 	Done bool `json:"-"`
 }

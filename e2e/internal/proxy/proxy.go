@@ -41,6 +41,8 @@ type Proxy struct {
 	produced int64
 	fetched  map[string]int64 // by broker
 	refused  []kmsg.Key
+	deposed  string // a topic
+	denials  int
 	before   map[kmsg.Key]func()
 }
 
@@ -146,6 +148,13 @@ func (p *Proxy) Refuse(keys ...kmsg.Key) { p.change(false, func() { p.refused = 
 
 // Before holds each request of a kind back until do has returned. nil undoes it.
 func (p *Proxy) Before(key kmsg.Key, do func()) { p.change(false, func() { p.before[key] = do }) }
+
+// Depose has the leader deny that it leads, the next times that it is asked for a topic's
+// offsets. It gives the times that were left from the call before.
+func (p *Proxy) Depose(topic string, times int) (left int) {
+	p.change(false, func() { left, p.deposed, p.denials = p.denials, topic, times })
+	return left
+}
 
 // Release sends the delayed requests, waits for the answers and counts them.
 func (p *Proxy) Release() (int, error) {

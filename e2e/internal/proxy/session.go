@@ -163,7 +163,7 @@ func (s *session) readReplies(answered chan<- exchange) {
 }
 
 func (s *session) rewrite(x exchange) ([]byte, error) {
-	if x.key != kmsg.Metadata.Int16() && x.key != kmsg.FindCoordinator.Int16() && x.verdict != NotLeader {
+	if !slices.Contains([]kmsg.Key{kmsg.Metadata, kmsg.FindCoordinator, kmsg.ListOffsets}, kmsg.Key(x.key)) && x.verdict != NotLeader {
 		return x.reply, nil
 	}
 	response := kmsg.ResponseForKey(x.key)
@@ -180,6 +180,12 @@ func (s *session) rewrite(x exchange) ([]byte, error) {
 		}
 	case *kmsg.FindCoordinatorResponse:
 		err = errors.Join(err, s.readdress(r.Host, &r.Port))
+	case *kmsg.ListOffsetsResponse:
+		s.proxy.change(false, func() {
+			if p := s.proxy; p.denials > 0 && len(r.Topics) > 0 && r.Topics[0].Topic == p.deposed {
+				p.denials, r.Topics[0].Partitions[0].ErrorCode = p.denials-1, kerr.NotLeaderForPartition.Code
+			}
+		})
 	case *kmsg.ProduceResponse:
 		for _, topic := range r.Topics {
 			for i := range topic.Partitions {

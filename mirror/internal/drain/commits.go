@@ -3,18 +3,14 @@ package drain
 // commit_group: delivered positions, kept on the source as MirrorMaker 1 keeps them.
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"time"
 
-	"github.com/IBM/sarama"
-
 	"mirrord/internal/kafka"
 	"mirrord/internal/pause"
 	"mirrord/internal/status"
-	"mirrord/mirror/internal/state"
 )
 
 const recommitEvery = time.Hour
@@ -58,41 +54,4 @@ func (k *Link) commit(ctx context.Context) (failure error) {
 		maps.Copy(k.committed[group], commits)
 	}
 	return failure
-}
-
-// heedRollback waits until MirrorMaker has stopped, and moves a lane past what that
-// has copied since we last ran. Unless the target shows another writer, a position
-// that cannot be read holds nothing up.
-func (l *lane) heedRollback(ctx context.Context, _ *state.Store) error {
-	w, source := l.writer, l.link.Source
-	if !resumes(l.mirror) || l.heeded {
-		w.Overtaken = nil
-		return nil
-	}
-	places, err := kafka.Commits(nil), source.Contact().Err
-	if err == nil {
-		places, err = l.link.ledger.predecessor(ctx, l.mirror)
-	}
-	next := places[l.source.TopicPartition]
-	// Only another writer can be ahead of us. A stored position may also be from before
-	// the source's offsets began anew.
-	ahead := (w.Overtaken != nil || w.Keyed) && next > w.Position.Next && w.Position.Lineage == 0 && !w.Position.TopicID.Differs(l.latestTopicID())
-	if ahead {
-		span := source.Kafka().Span(ctx, l.source.TopicPartition)
-		ahead, err = next <= span.End, span.Err
-	}
-	lasting := source.Contact().Err != nil || kafka.Is(err, sarama.ErrGroupAuthorizationFailed, sarama.ErrTopicAuthorizationFailed)
-	if err != nil && (w.Overtaken != nil || !lasting) {
-		return awaitPredecessor(err)
-	} else if ahead && err == nil {
-		l.logger().Info("going on from MirrorMaker's stored position, which is ahead of ours", "from", w.Position.Next, "to", next)
-		if w.Overtaken != nil {
-			first := cmp.Or(w.Interlude, &state.Interlude{From: w.Position.Next, Target: *w.Overtaken})
-			w.Interlude = &state.Interlude{From: first.From, To: next, Target: first.Target, TargetEnd: w.ForeignEnd}
-		}
-		l.passOver(next, -1)
-	}
-	l.heeded, w.Overtaken = true, nil
-	w.Save()
-	return nil
 }

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
@@ -57,6 +56,21 @@ type giving struct {
 	goal  spoolEnd
 	next  int64 // where the lane was last seen to stand
 	moved time.Time
+	seen  time.Time // when that was
+}
+
+// interrupted reports that the target has kept the lane from trying. That is no reason
+// to leave a backlog behind, since the heir has the same target.
+func (g *giving) interrupted() bool { return time.Since(g.seen) > givePatience*3/4 }
+
+// stuckAt notes where the lane stands, and reports whether it has tried there for too long.
+func (g *giving) stuckAt(next int64) bool {
+	now := time.Now()
+	if g.next != next || g.interrupted() {
+		g.next, g.moved = next, now
+	}
+	g.seen = now
+	return now.Sub(g.moved) >= givePatience
 }
 
 func fleetNote(target string) string { return "fleet-" + target }
@@ -179,12 +193,12 @@ func (l *lane) spare() bool {
 	return l.view.dormant && !l.standingIn.Load() && l.view.keepUntil.reachedBy(l.view.Position)
 }
 
-// standIn spools the partitions that the coordinator cannot share out. Every daemon does,
-// so that whichever gets one has its records.
+// standIn spools the partitions that no daemon may be fetching. Every daemon does so for
+// those that the coordinator cannot share out, so that whichever gets one has its records.
 func (k *Link) standIn() {
 	cutOff := k.fleet.CutOff()
 	for _, l := range k.allLanes() {
-		if orphan := cutOff && !k.fleet.Planned(l.source.Topic, l.share()); orphan != l.standingIn.Load() {
+		if orphan := cutOff && !k.fleet.Planned(l.source.Topic, l.share()) || l.stuckMoving(); orphan != l.standingIn.Load() {
 			l.mu.Lock()
 			l.view.keepUntil = l.spoolEnd(l.view.Position)
 			l.standingIn.Store(orphan)
@@ -194,19 +208,27 @@ func (k *Link) standIn() {
 	}
 }
 
+// stuckMoving reports a lane that is changing hands, so that neither daemon fetches for it,
+// and that has been in trouble for a grace period.
+func (l *lane) stuckMoving() bool {
+	if l.fetching.Load() || l.fault != nil {
+		return false
+	}
+	v := l.snapshot()
+	troubled := v.State != status.Running && v.State != status.Starting && v.State != status.Promoted
+	return !v.dormant && troubled && time.Since(v.Since) > l.link.Config.FleetGrace
+}
+
 // handOver closes the claim on a lane that has moved, once its backlog is delivered.
 func (l *lane) handOver(ctx context.Context, store *state.Store) error {
 	if l.assigned() {
 		return nil
 	}
 	w := l.writer
-	if l.giving == nil {
-		l.giving = &giving{goal: l.spoolEnd(&w.Position), next: math.MinInt64}
+	if l.giving == nil || l.giving.interrupted() {
+		l.giving = &giving{goal: l.spoolEnd(&w.Position)}
 	}
-	if g := l.giving; g.next != w.Position.Next {
-		g.next, g.moved = w.Position.Next, time.Now()
-	}
-	if !l.giving.goal.reachedBy(&w.Position) && w.Hold == "" && time.Since(l.giving.moved) < givePatience {
+	if stuck := l.giving.stuckAt(w.Position.Next); !stuck && !l.giving.goal.reachedBy(&w.Position) && w.Hold == "" {
 		return nil
 	}
 	w.Released, l.giving = true, nil

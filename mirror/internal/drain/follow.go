@@ -27,7 +27,17 @@ func (k *Link) SetCopied(topic string, settings map[string]string) {
 }
 
 // Drift lists the settings on which target topics differ from their sources.
-func (k *Link) Drift() []status.Drift { return k.keeper.Drift() }
+// It leaves out those that other daemons carry, since we no longer look at them.
+func (k *Link) Drift() []status.Drift {
+	drift, carried := k.keeper.Drift(), map[string]bool{}
+	if k.fleet == nil || len(drift) == 0 {
+		return drift
+	}
+	for _, l := range k.allLanes() {
+		carried[l.target.Topic] = carried[l.target.Topic] || !l.snapshot().dormant
+	}
+	return slices.DeleteFunc(drift, func(d status.Drift) bool { return !carried[d.TargetTopic] })
+}
 
 func (k *Link) syncACLs(ctx context.Context) {
 	if !slices.ContainsFunc(k.Mirrors, func(m *config.Mirror) bool { return m.SyncACLs }) {

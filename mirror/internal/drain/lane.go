@@ -33,6 +33,8 @@ type lane struct {
 	recalled   atomic.Bool          // someone wants it mended
 	fetching   atomic.Bool          // its partition should be fetched for it
 	standingIn atomic.Bool          // the same, while the fleet has given it to nobody
+	resumed    atomic.Bool          // MirrorMaker had stored a position for it
+	overtaken  atomic.Bool          // another writer had used its target partition when we came back
 	keyed      atomic.Bool          // its records are placed by key
 
 	// The rest, down to mu, is the holder's.

@@ -209,7 +209,9 @@ func (g *ledger) save(ctx context.Context) {
 func (l *lane) origin(store *state.Store) (state.Position, error) {
 	g, c := l.link.ledger, l.cursor()
 	g.mu.Lock()
-	unplaced, inherited := g.unplaced[l], g.Inherited && !resumes(l.mirror)
+	// `start` was for the mirror's first start, but a stored position holds at any time.
+	unplaced := g.unplaced[l]
+	inherited := g.Inherited && (!resumes(l.mirror) || unplaced == nil && !l.resumed.Load())
 	g.mu.Unlock()
 	if !inherited && !c.Filled && !l.reseed {
 		if unplaced != nil {

@@ -130,6 +130,7 @@ func NewLink(opt Options, changed pause.Signal) *Link {
 	}
 	k.queue.ready = pause.NewSignal()
 	k.restoreSynced()
+	k.Spool.Recount(opt.Source.Kafka().Name, skippedPrefix)
 	k.opening, k.taking = coalesce.NewCall(k.open), coalesce.NewBatch(k.takeAll)
 	return k
 }

@@ -3,18 +3,12 @@ package drain
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"path/filepath"
 	"slices"
-	"time"
 
 	"mirrord/internal/control"
 	"mirrord/internal/status"
 	"mirrord/mirror/internal/state"
-	"mirrord/spool"
-	"mirrord/spool/batch"
 )
 
 // order is an operator's command, which the lane's next mender carries out.
@@ -22,6 +16,8 @@ type order struct {
 	control.LaneCommand
 	next *int64 // where the lane stood when the operator looked
 	done chan error
+	// automatic says that the configuration gave it, and no operator.
+	automatic bool
 }
 
 // Command applies an operator's command to the lanes that it selects.
@@ -37,7 +33,7 @@ func (k *Link) Command(ctx context.Context, c control.LaneCommand) (outcomes []c
 		if outcome.Applies && s.Remote {
 			outcome.Error = "daemon " + cmp.Or(s.Daemon, "of another host") + " carries it; run this there"
 		} else if outcome.Applies && !c.DryRun {
-			o := &order{c, s.NextOffset, make(chan error, 1)}
+			o := &order{LaneCommand: c, next: s.NextOffset, done: make(chan error, 1)}
 			l.mu.Lock()
 			l.orders = append(l.orders, o)
 			l.mu.Unlock()
@@ -125,87 +121,4 @@ func (l *lane) obey(ctx context.Context, store *state.Store) error {
 	}
 	o.done <- err
 	return errAgain
-}
-
-// skipped is the note that keeps what an operator skipped.
-type skipped struct {
-	Target    string `json:"target"`
-	Topic     string `json:"topic"`
-	Partition int32  `json:"partition"`
-	Offset    int64  `json:"offset"`
-	// Batch is a v2 record batch that holds the record.
-	Batch []byte `json:"batch"`
-}
-
-// skip passes over whatever stops the lane: one record, a batch that cannot be
-// decoded, or a gap that the source cannot fill.
-func (l *lane) skip(ctx context.Context, store *state.Store, o *order) error {
-	if err := l.bind(ctx, store); err != nil {
-		return err
-	}
-	then := l.writer.Position
-	from := then.Next
-	if o.next == nil || *o.next != from {
-		return errors.New("the lane has moved on by itself")
-	}
-	data, err := l.reader.Read(from, nil, 0)
-	var gap *spool.Gap
-	if errors.As(err, &gap) {
-		from, then.Next, err = gap.From, gap.To, nil
-		if got, failure := l.source.Refetch(ctx, l.log, gap.From, gap.To); failure == nil {
-			data = got.Batches
-		}
-	}
-	if err != nil {
-		return err
-	}
-	kept, _, _ := batch.Split(data)
-	if kept != nil {
-		kept = l.firstRecord(kept, from)
-		from, then.Next = max(from, kept.BaseOffset()), kept.EndOffset()
-	} else if gap == nil {
-		return errors.New("nothing is waiting to be delivered")
-	}
-	if o.Offset != nil && *o.Offset != from {
-		return fmt.Errorf("the lane is held up at offset %d, not %d", from, *o.Offset)
-	}
-	if err := l.setAside(kept, from); err != nil {
-		return err
-	}
-	l.report(l.writer.Record(state.Incident{Kind: state.Skipped, From: from, To: then.Next, Lost: then.Next - from}))
-	l.retire(&then)
-	return nil
-}
-
-// firstRecord cuts b down to its first record from an offset on. A batch that
-// cannot be decoded stays whole.
-func (l *lane) firstRecord(b batch.Batch, offset int64) (one batch.Batch) {
-	err := l.link.Workshop.Do(func(w *batch.Workspace) error {
-		err := w.Collect(b, func(r *batch.Record) bool { return r.Offset >= offset && w.Count() == 0 })
-		if err == nil && w.Count() > 0 {
-			one, err = w.Finish(nil, batch.Compression{}, b)
-		}
-		return err
-	})
-	if err != nil || one == nil {
-		return b
-	}
-	return one
-}
-
-// setAside keeps a skipped batch, if there is one, in the spool folder.
-func (l *lane) setAside(b batch.Batch, offset int64) error {
-	if b == nil || l.policy.MaxAge > 0 { // the file would outlive the deadline
-		return nil
-	}
-	data, err := json.Marshal(skipped{l.link.Target.Name, l.source.Topic, l.source.Partition, offset, b})
-	if err != nil {
-		return err
-	}
-	name := fmt.Sprintf("skipped-%d-%d", time.Now().UnixNano(), offset)
-	if err := l.link.Spool.SaveNote(l.mirror.Source, name, data); err != nil {
-		return fmt.Errorf("keep the record before skipping it: %w", err)
-	}
-	l.logger().Info("kept a skipped record in the spool folder", "file", filepath.Join(l.mirror.Source, name+".json"))
-	return nil
 }

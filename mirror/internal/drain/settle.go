@@ -141,7 +141,7 @@ func (l *lane) narrow(f flight, err error) {
 	}
 	if l.mirror.SkipRefused && objects(err) {
 		l.mu.Lock()
-		l.orders = append(l.orders, &order{control.LaneCommand{Action: control.Skip, Offset: &f.first}, new(l.writer.Position.Next), make(chan error, 1)})
+		l.orders = append(l.orders, &order{control.LaneCommand{Action: control.Skip, Offset: &f.first}, new(l.writer.Position.Next), make(chan error, 1), true})
 		l.mu.Unlock()
 		l.recalled.Store(true)
 	}

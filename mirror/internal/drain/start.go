@@ -114,6 +114,7 @@ func (g *ledger) resume(ctx context.Context, m *config.Mirror, lanes []*lane, of
 			offsets[tp] = kafka.Offset{Offset: min(next, offsets[tp].Offset)}
 		case known && next <= ends[tp].Offset:
 			offsets[tp] = kafka.Offset{Offset: next}
+			l.resumed.Store(true)
 		case m.Start.Otherwise == "" || l.newcomer || l.cursor().Position != nil:
 			delete(offsets, tp)
 		case m.Start.Otherwise == "none":

@@ -59,8 +59,9 @@ func (l *lane) status() status.Lane {
 		l.mu.Unlock()
 		s.Daemon, s.Remote, s.Unattended = "", true, true
 		if v.remote != nil {
-			return *v.remote
+			s = *v.remote
 		}
+		s.FormerRecords, s.FormerBytes = v.records, v.bytes
 		return s
 	}
 	s.Incidents, s.Losses = maps.Clone(v.incidents), v.Losses

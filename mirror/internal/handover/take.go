@@ -78,6 +78,9 @@ type Request struct {
 	fenced bool
 }
 
+// Reset forgets the outcome, so that the request can be made again.
+func (r *Request) Reset() { r.Writer, r.Incidents, r.Err, r.fenced = nil, nil, nil, false }
+
 func (t *Taker) transactionalID() string { return "mirrord-" + t.SourceID }
 
 // Take claims, fences and reconciles lanes. Each request ends with a started,
