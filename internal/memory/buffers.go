@@ -5,7 +5,6 @@ package memory
 import (
 	"context"
 	"math/bits"
-	"sync"
 
 	"golang.org/x/sync/semaphore"
 )
@@ -14,8 +13,6 @@ const (
 	smallestClass = 12 // 4 KiB
 	largestClass  = 23 // 8 MiB; anything larger is left to the collector
 )
-
-var pools [largestClass + 1]sync.Pool
 
 // Budget lends buffers up to a total size. A borrower must not ask for more
 // while it holds one.
@@ -52,7 +49,7 @@ func (b *Budget) Borrow(ctx context.Context, size int) (*Buffer, error) {
 	}
 	var buf *Buffer
 	if class <= largestClass {
-		buf, _ = pools[class].Get().(*Buffer)
+		buf = shelves[class].take()
 	}
 	if buf == nil {
 		buf = &Buffer{Bytes: make([]byte, capacity), class: class}
@@ -63,8 +60,10 @@ func (b *Budget) Borrow(ctx context.Context, size int) (*Buffer, error) {
 
 // Return gives the buffer back.
 func (b *Buffer) Return() {
-	b.budget.free.Release(b.weight)
+	// On the shelf first, or the next borrower would make another.
+	budget, weight := b.budget, b.weight
 	if b.class <= largestClass {
-		pools[b.class].Put(b)
+		shelves[b.class].put(b)
 	}
+	budget.free.Release(weight)
 }
