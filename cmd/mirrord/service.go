@@ -116,7 +116,10 @@ func (s *service) run(ctx context.Context, cfg *config.Config, once bool) (err e
 	for {
 		s.tell(systemd.SdNotifyReady)
 		next, outcome := s.mirror(ctx, hangUps, once)
-		if err = cmp.Or(err, outcome); next == nil || ctx.Err() != nil {
+		if err = cmp.Or(err, outcome); next == nil {
+			return err
+		} else if ctx.Err() != nil { // in the middle of a reload
+			s.tell(systemd.SdNotifyStopping)
 			return err
 		} else if failure := s.replace(next); failure != nil {
 			return errors.Join(err, failure)

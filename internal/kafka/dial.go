@@ -15,10 +15,10 @@ import (
 	"sync"
 	"time"
 
-	"mirrord/internal/auth"
-
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"mirrord/internal/auth"
 )
 
 // The stages of a connection.

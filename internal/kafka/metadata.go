@@ -10,9 +10,9 @@ import (
 	"slices"
 	"time"
 
-	"mirrord/internal/pause"
-
 	"github.com/IBM/sarama"
+
+	"mirrord/internal/pause"
 )
 
 const metadataVersion = 11

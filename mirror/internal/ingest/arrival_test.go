@@ -5,10 +5,10 @@ import (
 	"testing"
 	"time"
 
+	"pgregory.net/rapid"
+
 	"mirrord/internal/kafka"
 	"mirrord/mirror/internal/policy"
-
-	"pgregory.net/rapid"
 )
 
 func TestThinnedArrivalsStillCoverEachOffsetsTime(t *testing.T) {
