@@ -124,15 +124,6 @@ func (t *Taker) screen(ctx context.Context, store *state.Store, requests []*Requ
 			return err
 		}
 	}
-	others := sync.OnceValue(func() map[kafka.TopicPartition]state.Claim {
-		all := map[kafka.TopicPartition]state.Claim{}
-		for lane, claim := range store.Lanes() {
-			if lane.Source != t.SourceID && claim.Source == t.SourceName {
-				all[lane.Target()] = claim
-			}
-		}
-		return all
-	})
 	each(requests, func(r *Request) (err error) {
 		target := r.Lane.Target()
 		if r.Keyed {
@@ -147,10 +138,11 @@ func (t *Taker) screen(ctx context.Context, store *state.Store, requests []*Requ
 		} else if known {
 			return nil
 		}
-		switch other, shared := others()[r.Lane.Target()]; {
+		onThisTopic := func(other state.Claim) bool { return !other.TargetID.Differs(r.route.TopicID) }
+		switch {
 		case r.Hold != nil:
 			return errNotStarted
-		case shared && !other.TargetID.Differs(r.route.TopicID):
+		case slices.ContainsFunc(store.Namesakes(r.Lane, t.SourceName), onThisTopic):
 			return ErrOtherSource
 		case r.Span.End == 0:
 			return nil

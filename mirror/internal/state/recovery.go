@@ -123,18 +123,6 @@ func (v *view) Promoted(lane Lane) bool {
 	return claim.Hold == Promoted
 }
 
-// Inbound gives the names, by cluster id, of the sources that fill a topic under
-// its own name.
-func (v *view) Inbound(topic string) map[string]string {
-	sources := map[string]string{}
-	for lane, claim := range v.Lanes() {
-		if lane.Topic == topic && lane.TargetTopic == topic {
-			sources[lane.Source] = claim.Source
-		}
-	}
-	return sources
-}
-
 // Drill is when a drill last passed for a source, or zero.
 func (v *view) Drill(source string) time.Time {
 	v.mu.RLock()

@@ -21,6 +21,7 @@ var errBadKey = errors.New("malformed key")
 type view struct {
 	mu        sync.RWMutex
 	lanes     map[Lane]*laneRecords
+	feeds     feeds
 	owners    map[string]owner
 	producers map[int64]bool
 	drills    map[string]time.Time
@@ -53,7 +54,7 @@ func (e *Epoch) tables() map[string]*Table {
 
 func (v *view) init() {
 	v.lanes, v.owners, v.producers = map[Lane]*laneRecords{}, map[string]owner{}, map[int64]bool{}
-	v.drills, v.notes = map[string]time.Time{}, map[subject]map[string]json.RawMessage{}
+	v.feeds, v.drills, v.notes = feeds{}, map[string]time.Time{}, map[subject]map[string]json.RawMessage{}
 	v.groups, v.reports = map[named]Group{}, map[named]Report{}
 }
 
@@ -120,6 +121,7 @@ func (v *view) applyToLane(kind, source string, parts []string, value []byte) er
 	if records == nil {
 		records = &laneRecords{map[ClaimID]*Epoch{}, map[string]Incident{}}
 		v.lanes[lane] = records
+		v.feeds.add(lane)
 	}
 	if kind == kindIncident {
 		var incident Incident

@@ -1,0 +1,50 @@
+package state
+
+// feeds has the partitions of every lane, by target topic and then by origin. Its
+// questions are asked for each lane or topic, so none of them may walk all the lanes.
+type feeds map[string]map[origin][]int32
+
+// origin is a topic on a source, which is given by its cluster id.
+type origin struct{ source, topic string }
+
+func (f feeds) add(lane Lane) {
+	if f[lane.TargetTopic] == nil {
+		f[lane.TargetTopic] = map[origin][]int32{}
+	}
+	from := origin{lane.Source, lane.Topic}
+	f[lane.TargetTopic][from] = append(f[lane.TargetTopic][from], lane.Partition)
+}
+
+// Namesakes gives the newest claims on a lane's target partition of the other source
+// clusters that go by name.
+func (v *view) Namesakes(lane Lane, name string) (claims []Claim) {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	for from := range v.feeds[lane.TargetTopic] {
+		claim, ok := v.lanes[Lane{from.source, from.topic, lane.Partition, lane.TargetTopic}].newest(false)
+		if ok && from.source != lane.Source && claim.Source == name {
+			claims = append(claims, claim)
+		}
+	}
+	return claims
+}
+
+// Inbound gives the names, by cluster id, of the sources that fill a topic under
+// its own name.
+func (v *view) Inbound(topic string) map[string]string {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	sources := map[string]string{}
+	for from, partitions := range v.feeds[topic] {
+		if from.topic != topic {
+			continue
+		}
+		for _, partition := range partitions {
+			if claim, ok := v.lanes[Lane{from.source, topic, partition, topic}].newest(false); ok {
+				sources[from.source] = claim.Source
+				break
+			}
+		}
+	}
+	return sources
+}
