@@ -54,14 +54,15 @@ func (c *secured) kerberosEnv() []string {
 }
 
 // makeStores gives the client a certificate from an intermediate CA, in every kind of store.
+// Each certificate ends on another day, the intermediate's before the client's own.
 func (c *secured) makeStores() {
 	c.sh(`k() { keytool -J-XX:TieredStopAtLevel=1 -noprompt "$@"; }
 pair() { k -genkeypair -keystore all.p12 -storepass ` + storePassword + ` -keyalg EC "$@"; }
 export_() { a=$1; shift; k -importkeystore -srckeystore all.p12 -srcstorepass ` + storePassword + ` -srcalias $a -deststorepass ` + storePassword + ` "$@"; }
-pair -alias ca -dname CN=ca -ext bc:c
-pair -alias middle -dname CN=middle -ext bc:c -signer ca
-pair -alias broker -dname CN=localhost -signer ca
-pair -alias client -dname CN=mirror -signer middle
+pair -alias ca -dname CN=ca -ext bc:c -validity 400
+pair -alias middle -dname CN=middle -ext bc:c -signer ca -validity 200
+pair -alias broker -dname CN=localhost -signer ca -validity 100
+pair -alias client -dname CN=mirror -signer middle -validity 300
 pair -alias stranger -dname CN=stranger
 export_ broker -destkeystore broker.p12
 export_ client -destkeystore new.p12

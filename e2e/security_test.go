@@ -1,9 +1,11 @@
 package e2e
 
 import (
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -27,6 +29,7 @@ func TestASecuredBroker(t *testing.T) {
 	}
 	t.Run("wrong credentials", func(t *testing.T) { c.as(t).namesEachFault() })
 	t.Run("rotation", func(t *testing.T) { c.as(t).followsRotation() })
+	t.Run("expiry", func(t *testing.T) { c.as(t).exportsWhenCertificatesEnd() })
 	t.Run("least rights", func(t *testing.T) { c.as(t).needsNoMoreThanTheManualSays() })
 	t.Run("ACL sync", func(t *testing.T) { c.as(t).syncsACLs() })
 }
@@ -138,6 +141,25 @@ func (c *secured) followsRotation() {
 	d.awaitLog("the broker refuses our certificate")
 	c.sh("cp new.p12 rotated.p12")
 	d.awaitDelivery(tp)
+}
+
+func (c *secured) exportsWhenCertificatesEnd() {
+	s := sceneOn(c.t, c.cluster, c.cluster)
+	tp, client := s.topic("expiring", 1), c.client(s, c.goodClients()["JKS"])
+	tp.fill(1)
+	d := s.startWith(append(c.loop(s, client, client), "run")...)
+	d.awaitDelivery(tp)
+	for role, alias := range map[string]string{"client": "middle", "trust": "ca", "broker": "broker"} {
+		c.sh(fmt.Sprintf("keytool -exportcert -keystore all.p12 -storepass %s -alias %s -file %[2]s.der", storePassword, alias))
+		der, err := os.ReadFile(c.path(alias + ".der"))
+		check(c.t, err)
+		certificate, err := x509.ParseCertificate(der)
+		check(c.t, err)
+		ends := strconv.FormatFloat(float64(certificate.NotAfter.Unix()), 'g', -1, 64)
+		for _, cluster := range []string{"east", "west"} {
+			d.awaitMetric(ends, "mirrord_certificate_expiry_timestamp_seconds", strconv.Quote(cluster), strconv.Quote(role))
+		}
+	}
 }
 
 func (c *secured) user(name string) string {
