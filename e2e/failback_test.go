@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"mirrord/e2e/internal/history"
 	"mirrord/internal/status"
@@ -210,7 +211,9 @@ func TestADrillGradesItselfAndLeavesNothingBehind(t *testing.T) {
 	tp.fill(25)
 	s.east.commit(group, tp.name, 0, 75)
 	rehearse := func() outcome { return s.command("rehearse", "--topic", tp.name, "--report-dir", s.dir, "--json") }
+	began := time.Now()
 	r := decode[status.Rehearsal](t, rehearse().expect(0).stdout)
+	passed := time.Now()
 	if g := r.Groups[0]; r.AtRiskRecords != 25 || r.AtRiskSeconds <= 0 || [4]int64{g.Read, g.Skipped, g.Repeated, g.Wrong} != [4]int64{40, 0, 15, 0} {
 		t.Errorf("%+v", r)
 	}
@@ -227,7 +230,5 @@ func TestADrillGradesItselfAndLeavesNothingBehind(t *testing.T) {
 	d = s.start()
 	d.awaitDelivery(tp)
 	check(t, wantEqual("no marker was written", s.west.end(tp.name, 0), 125))
-	await(t, func() error {
-		return wantEqual("the last success is known", d.status().Drills[0].LastSuccess != nil, true)
-	})
+	d.awaitRange(float64(began.UnixMilli())/1000, float64(passed.UnixMilli())/1000, "mirrord_rehearsal_last_success_timestamp_seconds")
 }

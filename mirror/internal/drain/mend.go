@@ -250,7 +250,7 @@ func (l *lane) reconcile(ctx context.Context, store *state.Store) error {
 func (l *lane) adopt(stored *state.Epoch, found *handover.Findings, end int64) {
 	w := l.writer
 	if found.Settled > w.Settled {
-		l.count(found.Settled-w.Settled, 0)
+		l.count(found.Settled-w.Settled, found.LandedBytes)
 		w.Land(found.Late.Origin.Seq, found.Late.Origin.Offset)
 		found.Late.Steps(func(s state.Step) { w.Land(s.Seq, s.Offset) })
 	}

@@ -29,6 +29,8 @@ type Examination struct {
 // Findings is what the target showed.
 type Findings struct {
 	state.Tail
+	// LandedBytes is the size of the claim's own batches that were found in place.
+	LandedBytes int
 	// Foreign counts offsets that another writer took, the last of them below ForeignEnd.
 	Foreign, ForeignEnd int64
 	// Strays counts records of ours that are out of place, and Doubtful those
@@ -166,6 +168,7 @@ func (w *walk) visitOwn(b batch.Batch) {
 	}
 	if seq == w.Settled {
 		w.land(b.BaseOffset(), b.Span())
+		w.LandedBytes += len(b)
 		return
 	}
 	w.Strays += int64(b.Count())
