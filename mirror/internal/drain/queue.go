@@ -13,6 +13,10 @@ import (
 // requests that they share, so there can be many.
 const maxMenders = 1024
 
+// maxHeadStart bounds how long a crowd of idle lanes waits for a few urgent ones. Lanes
+// that are mended together share a fence, and a broker can take seconds over a crowd's markers.
+const maxHeadStart = time.Second
+
 // queue holds the lanes that wait to be mended, each at most once.
 type queue struct {
 	ready     pause.Signal
@@ -100,30 +104,42 @@ func (l *lane) urgent() bool {
 
 // dispatch mends lanes as they fall due, until ctx ends.
 func (k *Link) dispatch(ctx context.Context) {
-	var menders sync.WaitGroup
-	defer menders.Wait()
 	if len(k.allLanes()) > maxMenders {
 		// Meanwhile the source shows which are urgent. The lanes report a failure.
 		_, _ = k.connect(ctx)
 	}
+	k.queue.serve(ctx, (*lane).urgent, (*lane).mend)
+}
+
+// serve runs menders until ctx ends, and waits for them.
+func (q *queue) serve(ctx context.Context, urgent func(*lane) bool, mend func(*lane, context.Context)) {
+	var menders sync.WaitGroup
+	defer menders.Wait()
 	var busy atomic.Int64
-	for wait := time.Duration(0); k.queue.ready.Wait(ctx, wait); {
+	for wait := time.Duration(0); q.ready.Wait(ctx, wait); {
 		room := maxMenders - int(busy.Load())
 		if room == 0 {
 			wait = time.Hour // or until a mender ends
 			continue
 		}
-		due, waiting, next := k.queue.pop(room, (*lane).urgent)
+		due, waiting, next := q.pop(room, urgent)
 		busy.Add(int64(len(due)))
+		var ended atomic.Int64
+		allEnded := pause.NewSignal()
 		for _, l := range due {
 			menders.Go(func() {
-				l.mend(ctx)
+				mend(l, ctx)
+				if ended.Add(1) == int64(len(due)) {
+					allEnded.Raise()
+				}
 				if busy.Add(-1) == maxMenders-1 {
-					k.queue.ready.Raise()
+					q.ready.Raise()
 				}
 			})
 		}
-		wait = next
+		if wait = next; wait == 0 && len(due) < room { // idle lanes were held back
+			allEnded.Wait(ctx, maxHeadStart)
+		}
 		// Each pop visits every waiting lane, so the more there are the rarer it is.
 		pause.For(ctx, time.Millisecond+time.Duration(waiting)*10*time.Microsecond)
 	}

@@ -1,9 +1,14 @@
 package drain
 
 import (
+	"context"
 	"slices"
+	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
+
+	"mirrord/internal/pause"
 )
 
 func TestInACrowdUrgentLanesGoFirstAndNoneIsLost(t *testing.T) {
@@ -59,5 +64,47 @@ func TestAnUrgentLaneThatKeepsFailingStarvesNoOther(t *testing.T) {
 	}
 	if len(q.due) > 0 {
 		t.Errorf("%d lanes still wait", len(q.due))
+	}
+}
+
+func TestACrowdWaitsForTheUrgentLanesButNotForLong(t *testing.T) {
+	const slack = 100 * time.Millisecond
+	for _, c := range []struct {
+		lanes, urgent int
+		takes, waits  time.Duration // for the urgent lanes, and for the first of the others
+	}{
+		{4000, 1, 500 * time.Millisecond, 500 * time.Millisecond},
+		{maxMenders + 1, 100, 300 * time.Millisecond, 300 * time.Millisecond},
+		{4000, 1, time.Minute, maxHeadStart},
+		{4000, 0, 0, 0},
+		{maxMenders, 1, time.Minute, 0},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			q, urgent := &queue{ready: pause.NewSignal()}, map[*lane]bool{}
+			for i := range c.lanes {
+				l := new(lane)
+				urgent[l] = i < c.urgent
+				q.push(l, 0)
+			}
+			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+			defer cancel()
+			var mu sync.Mutex
+			var waits []time.Duration
+			began := time.Now()
+			q.serve(ctx, func(l *lane) bool { return urgent[l] }, func(l *lane, ctx context.Context) {
+				if urgent[l] {
+					pause.For(ctx, c.takes)
+					return
+				}
+				mu.Lock()
+				defer mu.Unlock()
+				waits = append(waits, time.Since(began))
+			})
+			if len(waits) != c.lanes-c.urgent {
+				t.Fatalf("%+v: %d idle lanes were mended", c, len(waits))
+			} else if first := slices.Min(waits); first < c.waits || first > c.waits+slack {
+				t.Errorf("%+v: the first idle lane waited %s", c, first)
+			}
+		})
 	}
 }
