@@ -8,7 +8,6 @@ import (
 	"math"
 	"os"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -18,23 +17,17 @@ import (
 )
 
 // awaitRange waits for a series, those by partition included, to read from least to most.
-func (r *running) awaitRange(least, most float64, name string, labels ...string) {
+func (r *running) awaitRange(least, most float64, parts ...string) {
 	r.t.Helper()
-	await(r.t, func() error {
-		_, body := r.get("/metrics?partitions=true")
-		for line := range strings.Lines(body) {
-			if strings.HasPrefix(line, name) && wantText(line, labels...) == nil {
-				value, err := strconv.ParseFloat(strings.Fields(line)[1], 64)
-				return errors.Join(err, wantEqual(fmt.Sprintf("%q is from %g to %g", line, least, most), least <= value && value <= most, true))
-			}
-		}
-		return fmt.Errorf("%s has no series with %q", name, labels)
+	r.awaitSeries("/metrics?partitions=true", parts, func(line, text string) error {
+		value, err := strconv.ParseFloat(text, 64)
+		return errors.Join(err, wantEqual(fmt.Sprintf("%q is from %g to %g", line, least, most), least <= value && value <= most, true))
 	})
 }
 
-func (r *running) awaitValue(want float64, name string, labels ...string) {
+func (r *running) awaitValue(want float64, parts ...string) {
 	r.t.Helper()
-	r.awaitRange(want, want, name, labels...)
+	r.awaitRange(want, want, parts...)
 }
 
 func (c *cluster) batchBytes(tp *topic) (total float64) {

@@ -305,18 +305,24 @@ func (r *running) status() status.Report {
 	return decode[status.Report](r.t, body)
 }
 
-// awaitMetric waits for the series whose line has all of parts to read want.
-func (r *running) awaitMetric(want string, parts ...string) {
+// awaitSeries waits for the series at path whose line has all of parts to meet a condition.
+func (r *running) awaitSeries(path string, parts []string, unmet func(line, value string) error) {
 	r.t.Helper()
 	await(r.t, func() error {
-		_, body := r.get("/metrics")
+		_, body := r.get(path)
 		for line := range strings.Lines(body) {
 			if strings.HasPrefix(line, parts[0]) && wantText(line, parts...) == nil {
-				return wantEqual(line, strings.Fields(line)[1], want)
+				return unmet(line, strings.Fields(line)[1])
 			}
 		}
 		return fmt.Errorf("no series has %q", parts)
 	})
+}
+
+// awaitMetric waits for a series of the default scrape to read want.
+func (r *running) awaitMetric(want string, parts ...string) {
+	r.t.Helper()
+	r.awaitSeries("/metrics", parts, func(line, value string) error { return wantEqual(line, value, want) })
 }
 
 // awaitLane waits for a lane of a partition that satisfies unmet, and gives it.
