@@ -60,6 +60,10 @@ type logState struct {
 
 // New makes a cleaner that is not yet running.
 func New(opt Options) *Cleaner {
+	if opt.Logger == nil {
+		opt.Logger = slog.New(slog.DiscardHandler)
+	}
+
 	c := &Cleaner{opt: opt, logs: map[*spool.Log]*logState{}}
 	c.limit.Rate, c.changed.L = opt.BytesPerSecond, &c.mu
 	return c

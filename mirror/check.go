@@ -9,4 +9,12 @@ import (
 )
 
 // Check tries every broker, right and limit that a configuration needs, and changes nothing.
-func Check(ctx context.Context, cfg *config.Config) status.Preflight { return preflight.Run(ctx, cfg) }
+func Check(ctx context.Context, cfg *config.Config) status.Preflight {
+	cfg, err := cfg.Resolved()
+	if err != nil {
+		invalid := status.Finding{Kind: "config", Subject: "configuration", Text: err.Error()}
+		return status.Preflight{Findings: []status.Finding{invalid}}
+	}
+
+	return preflight.Run(ctx, cfg)
+}

@@ -50,8 +50,17 @@ type Daemon struct {
 	growth  growth
 }
 
-// Open locks and recovers the spool. It does not touch the network.
+// Open locks and recovers the spool. It does not touch the network. A nil log
+// discards the messages.
 func Open(cfg *config.Config, log *slog.Logger) (*Daemon, error) {
+	cfg, err := cfg.Resolved()
+	if err != nil {
+		return nil, err
+	}
+	if log == nil {
+		log = slog.New(slog.DiscardHandler)
+	}
+
 	var timings *metrics.Timings
 	if cfg.HTTP.Listen != "" || cfg.Metrics.Pushes() {
 		timings = metrics.NewTimings()

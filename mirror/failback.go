@@ -64,6 +64,11 @@ type failback struct {
 // moves the groups back and restores the forward mirror. Run again, it does only
 // what is left.
 func Failback(ctx context.Context, cfg *config.Config, opt FailbackOptions) (out status.Failback, err error) {
+	cfg, err = cfg.Resolved()
+	if err != nil {
+		return out, err
+	}
+
 	f := &failback{cfg: cfg, opt: opt, workshop: memory.NewWorkshop(cfg.Memory)}
 	if f.target, err = openTarget(ctx, cfg, opt.Scope); err != nil {
 		return out, err

@@ -39,6 +39,14 @@ type FailoverOptions struct {
 // Failover promotes target topics and moves groups to them, from the target alone.
 // Run again, it does only what is left.
 func Failover(ctx context.Context, cfg *config.Config, opt FailoverOptions) (out status.Failover, err error) {
+	cfg, err = cfg.Resolved()
+	if err != nil {
+		return out, err
+	}
+	if opt.Progress == nil {
+		opt.Progress = func(int, int) {}
+	}
+
 	t, err := openTarget(ctx, cfg, opt.Scope)
 	if err != nil {
 		return out, err

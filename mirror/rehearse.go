@@ -35,6 +35,11 @@ type drill struct {
 // then grades that against the source if it is up. It fences nothing, and with
 // dryRun it makes nothing.
 func Rehearse(ctx context.Context, cfg *config.Config, scope Scope, dryRun bool) (report status.Rehearsal, err error) {
+	cfg, err = cfg.Resolved()
+	if err != nil {
+		return report, err
+	}
+
 	d := &drill{cfg: cfg, workshop: memory.NewWorkshop(cfg.Memory), lanes: map[kafka.TopicPartition]state.Lane{}}
 	d.report.Time = time.Now().UTC()
 	if d.target, err = openTarget(ctx, cfg, scope); err != nil {

@@ -41,6 +41,11 @@ type Translation struct {
 
 // Translate answers from the target alone, and writes nothing.
 func Translate(ctx context.Context, cfg *config.Config, q Query) ([]Translation, error) {
+	cfg, err := cfg.Resolved()
+	if err != nil {
+		return nil, err
+	}
+
 	t, err := openTarget(ctx, cfg, q.Scope)
 	if err != nil {
 		return nil, err
@@ -94,6 +99,11 @@ func (t *target) translateByKey(q Query, lane state.Lane, s *handover.Surveyed) 
 // TranslateGroup translates a group's saved commits, from the target alone, and
 // writes nothing.
 func TranslateGroup(ctx context.Context, cfg *config.Config, scope Scope, group string) (status.Group, error) {
+	cfg, err := cfg.Resolved()
+	if err != nil {
+		return status.Group{}, err
+	}
+
 	t, err := openTarget(ctx, cfg, scope)
 	if err != nil {
 		return status.Group{}, err

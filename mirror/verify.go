@@ -33,6 +33,14 @@ type VerifyOptions struct {
 
 // Verify compares what has been delivered with the source, and only reads.
 func Verify(ctx context.Context, cfg *config.Config, opt VerifyOptions) ([]status.Comparison, error) {
+	cfg, err := cfg.Resolved()
+	if err != nil {
+		return nil, err
+	}
+	if opt.Progress == nil {
+		opt.Progress = func(int, int) {}
+	}
+
 	t, err := openTarget(ctx, cfg, opt.Scope)
 	if err != nil {
 		return nil, err

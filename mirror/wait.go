@@ -23,6 +23,14 @@ var ErrBehind = errors.New("not everything is delivered")
 // Wait reads the source's ends, and returns once the target has acknowledged
 // them. It gives the number of lanes, and calls progress as they arrive.
 func Wait(ctx context.Context, cfg *config.Config, scope Scope, timeout time.Duration, progress func(done, total int)) (int, error) {
+	cfg, err := cfg.Resolved()
+	if err != nil {
+		return 0, err
+	}
+	if progress == nil {
+		progress = func(int, int) {}
+	}
+
 	deadline := time.Now().Add(timeout)
 	t, err := openTarget(ctx, cfg, scope)
 	for errors.Is(err, state.ErrNoTopic) && time.Now().Before(deadline) && pause.For(ctx, pollEvery) {

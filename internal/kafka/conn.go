@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
-	"github.com/rcrowley/go-metrics"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"mirrord/internal/memory"
@@ -33,8 +32,6 @@ const (
 	maxResponseBytes = 256 << 20
 	tlsWriteBytes    = 64 << 10
 )
-
-func init() { metrics.UseNilMetrics = true } // sarama's meters would start a goroutine that nobody owns
 
 // Conn is one connection to a broker. One goroutine may send on it while
 // another receives. After any error it is good only for Close.

@@ -132,6 +132,7 @@ func (c *Conn) open(ctx context.Context) error {
 	c.lowWater = newLowWater(c.socket)
 	wire, cfg := &handshake{Conn: c.socket}, sarama.NewConfig()
 	cfg.ClientID, cfg.Version = c.cluster.clientID, sarama.V2_8_0_0
+	cfg.MetricRegistry = newNoMeters()
 	cfg.Net.ReadTimeout, cfg.Net.WriteTimeout = silenceTimeout, silenceTimeout
 	cfg.Net.Proxy.Enable, cfg.Net.Proxy.Dialer = true, wire
 	if err := cmp.Or(c.cluster.sasl.Apply(ctx, cfg), c.broker.Open(cfg)); err != nil {
