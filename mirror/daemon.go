@@ -34,16 +34,16 @@ var ErrBroken = errors.New("the copy is not complete")
 
 // Daemon is every mirror of one configuration, on one spool.
 type Daemon struct {
-	cfg      *config.Config
-	log      *slog.Logger
-	spool    *spool.Spool
-	workshop *memory.Workshop
-	sources  []*ingest.Source
-	links    []*drain.Link
-	cleaner  *compaction.Cleaner
-	timings  *metrics.Timings
-	changed  pause.Signal
-	once     atomic.Bool
+	cfg        *config.Config
+	log        *slog.Logger
+	spool      *spool.Spool
+	workspaces *memory.Workspaces
+	sources    []*ingest.Source
+	links      []*drain.Link
+	cleaner    *compaction.Cleaner
+	timings    *metrics.Timings
+	changed    pause.Signal
+	once       atomic.Bool
 
 	mu      sync.Mutex
 	syncErr error
@@ -72,7 +72,7 @@ func Open(cfg *config.Config, log *slog.Logger) (*Daemon, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Daemon{cfg: cfg, timings: timings, log: log, spool: disk, workshop: memory.NewWorkshop(cfg.Memory), changed: pause.NewSignal()}
+	d := &Daemon{cfg: cfg, timings: timings, log: log, spool: disk, workspaces: memory.NewWorkspaces(cfg.Memory), changed: pause.NewSignal()}
 	owner, flows := newOwner(), flowsOf(cfg)
 	if cfg.Fleet != "" {
 		if owner, err = newMember(disk); err != nil {
@@ -97,7 +97,7 @@ func Open(cfg *config.Config, log *slog.Logger) (*Daemon, error) {
 	}
 	d.cleaner = compaction.New(compaction.Options{
 		Threads: cfg.Cleaner.Threads, DedupeBytes: cfg.Cleaner.DedupeBuffer, BytesPerSecond: cfg.Cleaner.MaxIO,
-		ExpansionLimit: d.workshop.Limit(), Logger: log, Candidates: d.compactable,
+		ExpansionLimit: d.workspaces.Limit(), Logger: log, Candidates: d.compactable,
 	})
 	d.reportStranded()
 	return d, nil
@@ -122,7 +122,7 @@ func (d *Daemon) openSource(name string, all flows) *ingest.Source {
 	quickest := slices.MinFunc(mirrors, func(a, b *config.Mirror) int { return cmp.Compare(a.RefreshInterval, b.RefreshInterval) })
 	return ingest.Open(ingest.Options{
 		Cluster: d.clusterOptions(name, d.cfg.Memory/4/int64(len(all.sources()))),
-		Spool:   d.spool, Workshop: d.workshop, Log: d.log.With("source", name), Refresh: quickest.RefreshInterval,
+		Spool:   d.spool, Workspaces: d.workspaces, Log: d.log.With("source", name), Refresh: quickest.RefreshInterval,
 		RetentionCheck: d.cfg.Spool.RetentionCheckInterval,
 		Policy: func(topic string, settings map[string]string) *policy.Policy {
 			return policy.For(d.cfg, name, topic, settings)
@@ -141,7 +141,7 @@ func (d *Daemon) openSource(name string, all flows) *ingest.Source {
 func (d *Daemon) openLink(source *ingest.Source, f *flow, owner string, links int) *drain.Link {
 	return drain.NewLink(drain.Options{
 		Source: source, Target: d.clusterOptions(f.target, d.cfg.Memory/16/int64(links)), Config: d.cfg, Mirrors: f.mirrors,
-		Spool: d.spool, Workshop: d.workshop, Log: d.log.With("source", f.source, "target", f.target),
+		Spool: d.spool, Workspaces: d.workspaces, Log: d.log.With("source", f.source, "target", f.target),
 		Owner: owner, SendMemory: d.cfg.Memory / 4 / int64(links),
 	}, d.changed)
 }
@@ -210,10 +210,10 @@ func (d *Daemon) Run(ctx context.Context, once bool) error {
 }
 
 func (d *Daemon) keepSynced(ctx context.Context) {
-	board := notice.NewBoard(d.log)
+	notices := notice.NewLogger(d.log)
 	for pause.For(ctx, syncEvery) {
 		err := d.spool.Sync()
-		board.Track(ctx, "sync", err, "cannot sync the spool; what was not synced is fetched again", "the spool syncs again")
+		notices.Track(ctx, "sync", err, "cannot sync the spool; what was not synced is fetched again", "the spool syncs again")
 		d.mu.Lock()
 		d.syncErr = err
 		d.growth.sample(d.spool)

@@ -50,14 +50,14 @@ type FailbackOptions struct {
 
 type failback struct {
 	*target
-	cfg      *config.Config
-	opt      FailbackOptions
-	source   *kafka.Cluster
-	mirrors  []*config.Mirror
-	origins  *ingest.Origins
-	workshop *memory.Workshop
-	forward  *handover.Taker
-	lanes    []state.Lane // the promoted ones
+	cfg        *config.Config
+	opt        FailbackOptions
+	source     *kafka.Cluster
+	mirrors    []*config.Mirror
+	origins    *ingest.Origins
+	workspaces *memory.Workspaces
+	forward    *handover.Taker
+	lanes      []state.Lane // the promoted ones
 }
 
 // Failback copies what was written on promoted topics back to the old source,
@@ -69,7 +69,7 @@ func Failback(ctx context.Context, cfg *config.Config, opt FailbackOptions) (out
 		return out, err
 	}
 
-	f := &failback{cfg: cfg, opt: opt, workshop: memory.NewWorkshop(cfg.Memory)}
+	f := &failback{cfg: cfg, opt: opt, workspaces: memory.NewWorkspaces(cfg.Memory)}
 	if f.target, err = openTarget(ctx, cfg, opt.Scope); err != nil {
 		return out, err
 	}

@@ -15,14 +15,14 @@ import (
 func (d *Daemon) beat(ctx context.Context, h config.Heartbeat) {
 	cluster := kafka.NewCluster(clusterOptions(d.cfg, h.Target, 1<<20))
 	defer cluster.Close()
-	board := notice.NewBoard(d.log.With("source", h.Source, "target", h.Target))
+	notices := notice.NewLogger(d.log.With("source", h.Source, "target", h.Target))
 	for wait, failures := time.Duration(0), 0; pause.For(ctx, wait); wait = h.Interval * time.Duration(1+min(failures, 30)) {
 		err := mm2.Emit(ctx, cluster, mm2.HeartbeatsTopic, mm2.Heartbeat(h.Source, h.Target))
 		if failures++; err == nil {
 			failures = 0
 		}
 		if failures != 1 { // a topic that is new has no leader for a moment
-			board.Track(ctx, "heartbeats", err, "cannot write heartbeats; mirroring goes on without them", "heartbeats are written again")
+			notices.Track(ctx, "heartbeats", err, "cannot write heartbeats; mirroring goes on without them", "heartbeats are written again")
 		}
 	}
 }

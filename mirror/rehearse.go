@@ -24,11 +24,11 @@ const drillRecords = 1000
 
 type drill struct {
 	*target
-	cfg      *config.Config
-	workshop *memory.Workshop
-	surveyed map[state.Lane]*handover.Surveyed
-	lanes    map[kafka.TopicPartition]state.Lane // by target partition
-	report   status.Rehearsal
+	cfg        *config.Config
+	workspaces *memory.Workspaces
+	surveyed   map[state.Lane]*handover.Surveyed
+	lanes      map[kafka.TopicPartition]state.Lane // by target partition
+	report     status.Rehearsal
 }
 
 // Rehearse fails over into scratch groups, using nothing from the source, and
@@ -40,7 +40,7 @@ func Rehearse(ctx context.Context, cfg *config.Config, scope Scope, dryRun bool)
 		return report, err
 	}
 
-	d := &drill{cfg: cfg, workshop: memory.NewWorkshop(cfg.Memory), lanes: map[kafka.TopicPartition]state.Lane{}}
+	d := &drill{cfg: cfg, workspaces: memory.NewWorkspaces(cfg.Memory), lanes: map[kafka.TopicPartition]state.Lane{}}
 	d.report.Time = time.Now().UTC()
 	if d.target, err = openTarget(ctx, cfg, scope); err != nil {
 		return report, err
@@ -93,7 +93,7 @@ func (d *drill) read(ctx context.Context, g *status.DrilledGroup) error {
 		tp := kafka.TopicPartition{Topic: c.TargetTopic, Partition: c.Partition}
 		if from, committed := commits[tp]; committed && err == nil && c.SourceOffset >= 0 {
 			g.Commits[i].TargetOffset = &from
-			err = audit.Each(ctx, audit.Side{Cluster: d.Cluster}, d.workshop, tp, from, min(from+drillRecords, d.surveyed[d.lanes[tp]].Span.End), func(*batch.Record) error {
+			err = audit.Each(ctx, audit.Side{Cluster: d.Cluster}, d.workspaces, tp, from, min(from+drillRecords, d.surveyed[d.lanes[tp]].Span.End), func(*batch.Record) error {
 				g.Read++
 				return nil
 			})
@@ -136,7 +136,7 @@ func (d *drill) weighRisk(ctx context.Context, lane state.Lane, a audit.Lane) er
 		return err
 	}
 	next := a.Surveyed.Map[len(a.Surveyed.Map)-1].Next
-	return audit.Each(ctx, a.Source, d.workshop, lane.From(), max(next, a.Source.Span.Start), a.Source.Span.End, func(r *batch.Record) error {
+	return audit.Each(ctx, a.Source, d.workspaces, lane.From(), max(next, a.Source.Span.Start), a.Source.Span.End, func(r *batch.Record) error {
 		if age := d.report.Time.Sub(time.UnixMilli(r.Timestamp)).Seconds(); age >= 0 {
 			if d.report.AtRiskRecords++; r.Timestamp >= 0 {
 				d.report.AtRiskSeconds = max(d.report.AtRiskSeconds, age)

@@ -29,7 +29,7 @@ const (
 
 // eachStranded visits the old source's own records from a lane's position on.
 func (f *failback) eachStranded(ctx context.Context, lane state.Lane, from, to int64, visit func(*batch.Record) error) error {
-	return audit.Each(ctx, audit.Side{Cluster: f.source, Echoes: f.origins.Echoes}, f.workshop, lane.From(), from, to, visit)
+	return audit.Each(ctx, audit.Side{Cluster: f.source, Echoes: f.origins.Echoes}, f.workspaces, lane.From(), from, to, visit)
 }
 
 // list finds each lane's stranded records.
@@ -117,7 +117,7 @@ func (f *failback) deliverLate(ctx context.Context, w *state.Writer, to int64) e
 	settings := f.TopicSettings(ctx, []string{w.Lane.TargetTopic})[w.Lane.TargetTopic]
 	newer, seed := map[uint64]bool{}, maphash.MakeSeed()
 	if err = cmp.Or(err, settings.Err); err == nil && compacts(settings) {
-		err = audit.Each(ctx, audit.Side{Cluster: f.Cluster, Echoes: leavingOut(f.store.Mirrored)}, f.workshop, w.Lane.Target(), w.Boundary, w.Base, func(r *batch.Record) error {
+		err = audit.Each(ctx, audit.Side{Cluster: f.Cluster, Echoes: leavingOut(f.store.Mirrored)}, f.workspaces, w.Lane.Target(), w.Boundary, w.Base, func(r *batch.Record) error {
 			key, _, err := r.KeyValue()
 			if newer[maphash.Bytes(seed, key)] = true; len(newer) > maxNewerKeys {
 				return fmt.Errorf("over %d keys were written since the failover; export the stranded records instead", maxNewerKeys)

@@ -151,7 +151,7 @@ func (t *target) takeAll(ctx context.Context, taker *handover.Taker, requests []
 	for began := time.Now(); ; {
 		t.takeOnce(ctx, taker, requests)
 		requests = slices.DeleteFunc(slices.Clone(requests), func(r *handover.Request) bool {
-			return r.Writer != nil && r.Writer.Started || !errors.Is(r.Err, kafka.ErrFenceInterrupted) && !kafka.LeaderMoved(r.Err)
+			return r.Writer != nil && r.Writer.Started || !errors.Is(r.Err, kafka.ErrFenceInterrupted) && kafka.Classify(r.Err) != kafka.StaleLeader
 		})
 		if len(requests) == 0 || time.Since(began) > commandPatience || !backoff.Wait(ctx) {
 			return

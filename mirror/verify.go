@@ -110,13 +110,13 @@ func (t *target) audits(ctx context.Context, cfg *config.Config, source *kafka.C
 	}
 	sourceSettings := source.TopicSettings(ctx, slices.Collect(maps.Keys(twoWay)))
 	targetSettings := t.TopicSettings(ctx, slices.Collect(maps.Keys(targetTopics)))
-	spans, workshop, all := source.Spans(ctx, sourcePartitions(lanes)), memory.NewWorkshop(cfg.Memory), map[state.Lane]audit.Lane{}
+	spans, workspaces, all := source.Spans(ctx, sourcePartitions(lanes)), memory.NewWorkspaces(cfg.Memory), map[state.Lane]audit.Lane{}
 	for lane, s := range surveyed {
 		settings := sourceSettings[lane.Topic]
 		l := audit.Lane{
 			Source:   audit.Side{Cluster: source, Span: spans[lane.From()], Compacted: compacts(settings), Echoes: origins.Echoes},
 			Target:   audit.Side{Cluster: t.Cluster, Span: s.Span, Compacted: compacts(targetSettings[lane.TargetTopic])},
-			Surveyed: s, Workshop: workshop, To: math.MaxInt64,
+			Surveyed: s, Workspaces: workspaces, To: math.MaxInt64,
 			SpoolCompacts: policy.For(cfg, source.Name, lane.Topic, settings.Effective).Compaction != nil,
 		}
 		if l.Source.Span.Err = cmp.Or(l.Source.Span.Err, settings.Err, targetSettings[lane.TargetTopic].Err); twoWay[lane.Topic] {

@@ -80,7 +80,7 @@ func followingLeaders(ctx context.Context, c *kafka.Cluster, ask func() error) e
 		if err == nil {
 			err = ask()
 		}
-		if !kafka.LeaderMoved(err) || time.Since(began) > commandPatience || !backoff.Wait(ctx) {
+		if kafka.Classify(err) != kafka.StaleLeader || time.Since(began) > commandPatience || !backoff.Wait(ctx) {
 			return err
 		}
 	}

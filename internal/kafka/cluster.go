@@ -82,6 +82,9 @@ func NewCluster(opt Options) *Cluster {
 	return c
 }
 
+// String is the cluster's name in the configuration.
+func (c *Cluster) String() string { return c.Name }
+
 // ID is the cluster's id, or empty while that is not known.
 func (c *Cluster) ID() string {
 	c.mu.Lock()

@@ -47,15 +47,10 @@ func (m *Membership) call(ctx context.Context, ask func(*sarama.Broker) (sarama.
 	})
 	if Is(err, sarama.ErrUnknownMemberId, sarama.ErrFencedInstancedId) {
 		m.id = ""
-	} else if err != nil && !MustRejoin(err) {
+	} else if err != nil && Classify(err) != Rebalancing {
 		m.coordinator = ""
 	}
 	return err
-}
-
-// MustRejoin reports an answer which says that the group has moved on.
-func MustRejoin(err error) bool {
-	return Is(err, sarama.ErrRebalanceInProgress, sarama.ErrIllegalGeneration, sarama.ErrUnknownMemberId, sarama.ErrFencedInstancedId)
 }
 
 // Join takes part in a rebalance, and gives our assignment. If we are to lead it,

@@ -18,7 +18,9 @@ const (
 // Offset is one partition's answer. For a time past its last record it is -1.
 type Offset struct {
 	Offset int64
-	Err    error
+	// LeaderEpoch, in an answer for End, is the partition's current one, or -1.
+	LeaderEpoch int32
+	Err         error
 }
 
 // Offsets asks the leaders that the current metadata names, all at once.
@@ -45,7 +47,7 @@ func (c *Cluster) Offsets(ctx context.Context, partitions []TopicPartition, at i
 				} else if block := response.GetBlock(tp.Topic, tp.Partition); block == nil {
 					answers[tp] = Offset{Err: errUnanswered}
 				} else {
-					answers[tp] = Offset{block.Offset, asError(block.Err)}
+					answers[tp] = Offset{Offset: block.Offset, LeaderEpoch: block.LeaderEpoch, Err: asError(block.Err)}
 				}
 			}
 		})
@@ -72,7 +74,9 @@ func (c *Cluster) listOffsets(ctx context.Context, leader int32, led []TopicPart
 // Span is the offsets that a partition holds: [Start, End).
 type Span struct {
 	Start, End int64
-	Err        error
+	// LeaderEpoch is that of the leader which gave End, or -1.
+	LeaderEpoch int32
+	Err         error
 }
 
 // Spans gives each partition's first offset and high watermark.
@@ -84,7 +88,12 @@ func (c *Cluster) Spans(ctx context.Context, partitions []TopicPartition) map[To
 	wg.Wait()
 	spans := make(map[TopicPartition]Span, len(partitions))
 	for tp, end := range ends {
-		spans[tp] = Span{min(starts[tp].Offset, end.Offset), end.Offset, cmp.Or(end.Err, starts[tp].Err)}
+		spans[tp] = Span{
+			Start:       min(starts[tp].Offset, end.Offset),
+			End:         end.Offset,
+			LeaderEpoch: end.LeaderEpoch,
+			Err:         cmp.Or(end.Err, starts[tp].Err),
+		}
 	}
 	return spans
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -26,23 +25,12 @@ type Producer struct {
 	Epoch int16 `json:"epoch"`
 }
 
-// Is reports whether err is one of the broker's codes.
-func Is(err error, codes ...sarama.KError) bool {
-	return slices.ContainsFunc(codes, func(code sarama.KError) bool { return errors.Is(err, code) })
-}
-
-// LeaderMoved reports an error that fresh metadata will soon mend.
-func LeaderMoved(err error) bool {
-	return Is(err, sarama.ErrNotLeaderForPartition, sarama.ErrOffsetNotAvailable, sarama.ErrFencedLeaderEpoch, sarama.ErrUnknownLeaderEpoch)
-}
-
 // patiently repeats call for as long as the coordinator is merely not ready.
 func patiently(ctx context.Context, call func() error) error {
 	var backoff pause.Backoff
 	for began := time.Now(); ; {
 		err := call()
-		busy := Is(err, sarama.ErrConsumerCoordinatorNotAvailable, sarama.ErrNotCoordinatorForConsumer,
-			sarama.ErrOffsetsLoadInProgress, sarama.ErrConcurrentTransactions)
+		busy := Classify(err) == CoordinatorBusy
 		if !busy || time.Since(began) > coordinatorPatience || !pause.For(ctx, min(backoff.Next(), 100*time.Millisecond)) {
 			return err
 		}
@@ -122,7 +110,7 @@ func (c *Cluster) Fence(ctx context.Context, transactionalID string, p Producer,
 			return asError(response.Err)
 		})
 	}
-	if Is(err, sarama.ErrProducerFenced, sarama.ErrInvalidProducerEpoch) {
+	if Classify(err) == Fenced {
 		err = ErrFenceInterrupted
 	}
 	if err != nil {

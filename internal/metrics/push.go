@@ -27,11 +27,11 @@ const csvDays = 14
 
 // Push reports at an interval until ctx ends. A reporter that fails stops no other.
 func Push(ctx context.Context, source Source, cfg config.Metrics, log *slog.Logger) {
-	registry, board := NewRegistry(source, cfg.Partitions), notice.NewBoard(log)
+	registry, notices := NewRegistry(source, cfg.Partitions), notice.NewLogger(log)
 	for cfg.Pushes() && pause.For(ctx, cfg.Interval) {
 		families, err := registry.Gather()
 		samples, failure := expfmt.ExtractSamples(&expfmt.DecodeOptions{}, families...)
-		board.Track(ctx, "gather", errors.Join(err, failure), "cannot gather every metric", "every metric is gathered again")
+		notices.Track(ctx, "gather", errors.Join(err, failure), "cannot gather every metric", "every metric is gathered again")
 		own := slices.DeleteFunc(slices.Clone(samples), func(s *model.Sample) bool {
 			return !strings.HasPrefix(string(s.Metric[model.MetricNameLabel]), "mirrord_")
 		})
@@ -39,10 +39,10 @@ func Push(ctx context.Context, source Source, cfg config.Metrics, log *slog.Logg
 			logSamples(ctx, log, own)
 		}
 		if cfg.CSVDir != "" {
-			board.Track(ctx, "csv", writeCSV(cfg.CSVDir, time.Now().UTC(), own), "cannot write metrics to CSV", "metrics are written to CSV again")
+			notices.Track(ctx, "csv", writeCSV(cfg.CSVDir, time.Now().UTC(), own), "cannot write metrics to CSV", "metrics are written to CSV again")
 		}
 		if cfg.Graphite != "" {
-			board.Track(ctx, "graphite", pushGraphite(ctx, cfg, samples), "cannot push metrics to Graphite", "metrics reach Graphite again")
+			notices.Track(ctx, "graphite", pushGraphite(ctx, cfg, samples), "cannot push metrics to Graphite", "metrics reach Graphite again")
 		}
 	}
 }

@@ -15,8 +15,8 @@ import (
 // is logged, because one outage produces many different errors.
 const settle = time.Minute
 
-// Board remembers which conditions have been logged.
-type Board struct {
+// Logger remembers which conditions have been logged.
+type Logger struct {
 	log *slog.Logger
 	mu  sync.Mutex
 	up  map[string]posted
@@ -27,46 +27,46 @@ type posted struct {
 	at   time.Time
 }
 
-// NewBoard makes a board that writes to log.
-func NewBoard(log *slog.Logger) *Board { return &Board{log: log, up: map[string]posted{}} }
+// NewLogger makes a logger that writes to log.
+func NewLogger(log *slog.Logger) *Logger { return &Logger{log: log, up: map[string]posted{}} }
 
 // Post logs the condition named key, unless it is already up for this cause.
-func (b *Board) Post(key string, level slog.Level, message, cause string, attrs ...slog.Attr) {
+func (l *Logger) Post(key string, level slog.Level, message, cause string, attrs ...slog.Attr) {
 	gist := strings.Map(func(r rune) rune {
 		if unicode.IsDigit(r) {
 			return -1 // ports, offsets and counts are not news
 		}
 		return r
 	}, cause)
-	b.mu.Lock()
-	old, up := b.up[key]
+	l.mu.Lock()
+	old, up := l.up[key]
 	news := !up || old.gist != gist && time.Since(old.at) > settle
 	if news {
-		b.up[key] = posted{gist, time.Now()}
+		l.up[key] = posted{gist, time.Now()}
 	}
-	b.mu.Unlock()
+	l.mu.Unlock()
 	if news {
-		b.log.LogAttrs(context.Background(), level, message, append(attrs, slog.String("cause", cause))...)
+		l.log.LogAttrs(context.Background(), level, message, append(attrs, slog.String("cause", cause))...)
 	}
 }
 
 // Clear logs message if the condition named key was up.
-func (b *Board) Clear(key, message string, attrs ...slog.Attr) {
-	b.mu.Lock()
-	_, up := b.up[key]
-	delete(b.up, key)
-	b.mu.Unlock()
+func (l *Logger) Clear(key, message string, attrs ...slog.Attr) {
+	l.mu.Lock()
+	_, up := l.up[key]
+	delete(l.up, key)
+	l.mu.Unlock()
 	if up {
-		b.log.LogAttrs(context.Background(), slog.LevelInfo, message, attrs...)
+		l.log.LogAttrs(context.Background(), slog.LevelInfo, message, attrs...)
 	}
 }
 
 // Track posts err as a warning, or clears the condition if err is nil. Errors
 // that come of stopping are not logged.
-func (b *Board) Track(ctx context.Context, key string, err error, failing, mended string, attrs ...slog.Attr) {
+func (l *Logger) Track(ctx context.Context, key string, err error, failing, recovered string, attrs ...slog.Attr) {
 	if err == nil {
-		b.Clear(key, mended, attrs...)
+		l.Clear(key, recovered, attrs...)
 	} else if ctx.Err() == nil {
-		b.Post(key, slog.LevelWarn, failing, err.Error(), attrs...)
+		l.Post(key, slog.LevelWarn, failing, err.Error(), attrs...)
 	}
 }

@@ -43,7 +43,10 @@ type Backoff struct{ delay time.Duration }
 // Next gives the delay before the next try.
 func (b *Backoff) Next() time.Duration {
 	b.delay = min(max(2*b.delay, 10*time.Millisecond), time.Second)
-	return b.delay + rand.N(b.delay/4)
+
+	// The clock seeds the jitter, so that a run in virtual time repeats exactly.
+	jitter := rand.NewPCG(uint64(time.Now().UnixNano()), 0).Uint64() % uint64(b.delay/4)
+	return b.delay + time.Duration(jitter)
 }
 
 // Wait sleeps for the next delay, and reports false if ctx ended first.

@@ -39,7 +39,7 @@ type Side struct {
 type Lane struct {
 	Source, Target Side
 	Surveyed       *handover.Surveyed
-	Workshop       *memory.Workshop
+	Workspaces     *memory.Workspaces
 	// From and To narrow it to some source offsets.
 	From, To int64
 	// SpoolCompacts says that superseded records need not have been sent.
@@ -85,11 +85,11 @@ func (a *audit) run(ctx context.Context, key state.Lane) error {
 	} else if last.Hold == state.Promoted {
 		end = last.Checked // what follows is the target's own
 	}
-	a.source = open(a.Source, a.Workshop, key.From(), from, a.Source.Span.End)
+	a.source = open(a.Source, a.Workspaces, key.From(), from, a.Source.Span.End)
 	if a.source.route.TopicID.Differs(last.Position.TopicID) {
 		return errors.New("the source topic was created again, and the lane has not reached the new one")
 	}
-	a.target = open(a.Target, a.Workshop, key.Target(), first.Offset, end)
+	a.target = open(a.Target, a.Workspaces, key.Target(), first.Offset, end)
 	a.source.next(ctx)
 	a.target.next(ctx)
 	for _, s := range m {
@@ -101,7 +101,7 @@ func (a *audit) run(ctx context.Context, key state.Lane) error {
 	// came from the target.
 	if len(a.awaited) > 0 && !a.failed() {
 		a.Source.Echoes = nil
-		a.source = open(a.Source, a.Workshop, key.From(), slices.Min(slices.Collect(maps.Values(a.awaited))), a.Source.Span.End)
+		a.source = open(a.Source, a.Workspaces, key.From(), slices.Min(slices.Collect(maps.Values(a.awaited))), a.Source.Span.End)
 		a.source.next(ctx)
 	}
 	for ; len(a.awaited) > 0 && a.source.Offset != exhausted; a.source.next(ctx) {

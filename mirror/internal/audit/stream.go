@@ -20,29 +20,29 @@ type stream struct {
 	err          error
 
 	Side
-	workshop *memory.Workshop
-	route    kafka.Route
-	from, to int64
-	buf      []byte
-	batches  []byte
-	space    *batch.Workspace
-	records  batch.Records
+	workspaces *memory.Workspaces
+	route      kafka.Route
+	from, to   int64
+	buf        []byte
+	batches    []byte
+	space      *batch.Workspace
+	records    batch.Records
 }
 
-func open(side Side, workshop *memory.Workshop, tp kafka.TopicPartition, from, to int64) *stream {
-	s := &stream{Side: side, workshop: workshop, from: max(from, side.Span.Start), to: to, space: batch.NewWorkspace(workshop.Limit())}
+func open(side Side, workspaces *memory.Workspaces, tp kafka.TopicPartition, from, to int64) *stream {
+	s := &stream{Side: side, workspaces: workspaces, from: max(from, side.Span.Start), to: to, space: batch.NewWorkspace(workspaces.Limit())}
 	s.route, s.err = side.Cluster.Metadata().Route(tp)
 	return s
 }
 
 // Each visits what a partition still holds of its committed records in [from, to).
-func Each(ctx context.Context, side Side, workshop *memory.Workshop, tp kafka.TopicPartition, from, to int64, visit func(*batch.Record) error) error {
+func Each(ctx context.Context, side Side, workspaces *memory.Workspaces, tp kafka.TopicPartition, from, to int64, visit func(*batch.Record) error) error {
 	if from >= to {
 		return nil
 	} else if side.Span = side.Cluster.Span(ctx, tp); side.Span.Err != nil {
 		return side.Span.Err
 	}
-	s := open(side, workshop, tp, from, to)
+	s := open(side, workspaces, tp, from, to)
 	for s.next(ctx); s.Offset != exhausted; s.next(ctx) {
 		if err := visit(&s.Record); err != nil {
 			return err
@@ -74,7 +74,7 @@ func (s *stream) next(ctx context.Context) {
 			if s.Echoes != nil {
 				echoes = s.Echoes(ctx, s.route.Topic)
 			}
-			got, err := ingest.ReadCommitted(ctx, s.Cluster, s.workshop, s.route, s.from, s.to, s.buf[:0], echoes)
+			got, err := ingest.ReadCommitted(ctx, s.Cluster, s.workspaces, s.route, s.from, s.to, s.buf[:0], echoes)
 			if err != nil {
 				s.err = fmt.Errorf("read %s on %s at offset %d: %w", s.route.TopicPartition, s.Cluster.Name, s.from, err)
 			}

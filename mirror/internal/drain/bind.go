@@ -21,7 +21,7 @@ import (
 func (l *lane) bind(ctx context.Context, _ *state.Store) error {
 	logs, p := l.source.Logs(), &l.writer.Position
 	if len(logs) == 0 {
-		return awaitSource(cmp.Or(l.source.View().Trouble, errNoSource))
+		return awaitSource(cmp.Or(l.source.View().LastError, errNoSource))
 	}
 	if l.log != nil && l.log.Identity().ID == p.Log && slices.Contains(logs, l.log) {
 		l.setFetching(l.assigned())

@@ -21,7 +21,7 @@ func (k *Link) keepCommits(ctx context.Context) {
 		if time.Since(renewed) > recommitEvery {
 			renewed, k.committed = time.Now(), nil
 		}
-		k.board.Track(ctx, "commit", k.commit(ctx), "cannot commit delivered positions on the source", "delivered positions are committed again")
+		k.notices.Track(ctx, "commit", k.commit(ctx), "cannot commit delivered positions on the source", "delivered positions are committed again")
 	}
 }
 

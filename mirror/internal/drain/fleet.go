@@ -77,7 +77,7 @@ func fleetNote(target string) string { return "fleet-" + target }
 
 func (k *Link) newMember() *fleet.Member {
 	source := k.Source.Kafka()
-	m := &fleet.Member{Name: state.MemberOf(k.Owner), Grace: k.Config.FleetGrace, Board: k.board, Topics: k.shares, Assigned: k.assigned}
+	m := &fleet.Member{Name: state.MemberOf(k.Owner), Grace: k.Config.FleetGrace, Notices: k.notices, Topics: k.shares, Assigned: k.assigned}
 	m.Group = func() string {
 		// An offer must be whole, or it would give away what it leaves out.
 		if contact := k.Source.Contact(); source.ID() == "" || !contact.Tried {
@@ -124,7 +124,7 @@ func (k *Link) assigned(saved []byte) {
 	k.Log.Info("the fleet has shared out the lanes", "daemons", len(k.fleet.Members()), "own_lanes", own)
 }
 
-// Wants implements ingest.Follower.
+// Wants implements ingest.Subscriber.
 func (l *lane) Wants() bool { return l.fetching.Load() || l.standingIn.Load() }
 
 func (l *lane) setFetching(on bool) {

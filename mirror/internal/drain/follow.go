@@ -53,7 +53,7 @@ func (k *Link) syncACLs(ctx context.Context) {
 		}
 		if len(names) > 0 && (len(names) != topics || time.Since(last) >= aclRounds*k.refresh) {
 			topics, last = len(names), time.Now()
-			k.board.Track(ctx, "acls", k.keeper.SyncACLs(ctx, k.Source.Kafka(), names), "cannot sync ACLs", "ACLs are synced again")
+			k.notices.Track(ctx, "acls", k.keeper.SyncACLs(ctx, k.Source.Kafka(), names), "cannot sync ACLs", "ACLs are synced again")
 		}
 	}
 }

@@ -108,14 +108,14 @@ type view struct {
 	trend          trend
 }
 
-// Wake implements ingest.Follower.
+// Wake implements ingest.Subscriber.
 func (l *lane) Wake() {
 	if s := l.sender.Load(); s != nil {
 		s.push(l)
 	}
 }
 
-// Need implements ingest.Follower.
+// Need implements ingest.Subscriber.
 func (l *lane) Need() ingest.Need {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -172,7 +172,7 @@ func (l *lane) publish(claim *state.Claim) {
 }
 
 // show sets the lane's state, and logs the changes that concern it alone.
-// Trouble that a whole target shares is summed up by Link.watch.
+// LastError that a whole target shares is summed up by Link.watch.
 func (l *lane) show(ctx context.Context, now status.Condition) {
 	l.mu.Lock()
 	was := l.view.Condition
@@ -189,10 +189,10 @@ func (l *lane) show(ctx context.Context, now status.Condition) {
 	attrs := []slog.Attr{slog.String("topic", l.source.Topic), slog.Int("partition", int(l.source.Partition))}
 	switch now.State {
 	case status.Running:
-		l.link.board.Clear(key, "a lane is running again", attrs...)
+		l.link.notices.Clear(key, "a lane is running again", attrs...)
 	case status.Blocked, status.Halted:
 		if ctx.Err() == nil {
-			l.link.board.Post(key, slog.LevelError, "a lane is "+string(now.State), now.Cause, append(attrs, slog.String("remedy", now.Remedy))...)
+			l.link.notices.Post(key, slog.LevelError, "a lane is "+string(now.State), now.Cause, append(attrs, slog.String("remedy", now.Remedy))...)
 		}
 	default:
 	}

@@ -202,7 +202,7 @@ func (g *ledger) save(ctx context.Context) {
 			g.saved = &head
 		}
 	}
-	k.board.Track(ctx, "ledger", err, "cannot save the target's cursors in the spool", "the target's cursors are saved again")
+	k.notices.Track(ctx, "ledger", err, "cannot save the target's cursors in the spool", "the target's cursors are saved again")
 }
 
 // origin is where the lane starts if the target has no history of it.
@@ -227,7 +227,7 @@ func (l *lane) origin(store *state.Store) (state.Position, error) {
 	}
 	logs, source := l.source.Logs(), l.source.View()
 	if len(logs) == 0 || !l.link.Source.Contact().Tried && source.Seen.IsZero() {
-		return state.Position{}, awaitSource(cmp.Or(source.Trouble, errNoSource))
+		return state.Position{}, awaitSource(cmp.Or(source.LastError, errNoSource))
 	}
 	start, _ := logs[0].Range()
 	if len(logs) == 1 && !source.Seen.IsZero() {

@@ -47,13 +47,13 @@ var errNoSource = errors.New("the source has not been reached yet")
 
 // Options describes the link from one source to one target.
 type Options struct {
-	Source   *ingest.Source
-	Target   kafka.Options
-	Config   *config.Config
-	Mirrors  []*config.Mirror
-	Spool    *spool.Spool
-	Workshop *memory.Workshop
-	Log      *slog.Logger
+	Source     *ingest.Source
+	Target     kafka.Options
+	Config     *config.Config
+	Mirrors    []*config.Mirror
+	Spool      *spool.Spool
+	Workspaces *memory.Workspaces
+	Log        *slog.Logger
 	// Owner names this process in its claims.
 	Owner      string
 	SendMemory int64
@@ -64,7 +64,7 @@ type Link struct {
 	Options
 	cluster      *kafka.Cluster
 	keeper       *topics.Keeper
-	board        *notice.Board
+	notices      *notice.Logger
 	buffers      *memory.Budget
 	quickBuffers *memory.Budget // for lanes without a backlog, which must not wait for the others
 	stashes      *semaphore.Weighted
@@ -113,7 +113,7 @@ type session struct {
 // the start of the run or stops flowing.
 func NewLink(opt Options, changed pause.Signal) *Link {
 	k := &Link{
-		Options: opt, board: notice.NewBoard(opt.Log), buffers: memory.NewBudget(opt.SendMemory - opt.SendMemory/4), quickBuffers: memory.NewBudget(opt.SendMemory / 4), changed: changed,
+		Options: opt, notices: notice.NewLogger(opt.Log), buffers: memory.NewBudget(opt.SendMemory - opt.SendMemory/4), quickBuffers: memory.NewBudget(opt.SendMemory / 4), changed: changed,
 		stashes: semaphore.NewWeighted(maxStashes), paces: map[*config.Mirror]*pause.Pace{}, refresh: opt.Mirrors[0].RefreshInterval,
 		writers: map[kafka.TopicPartition]*lane{}, senders: map[kafka.Pool][]*sender{}, shufflers: map[string]*shuffler{},
 		spans: map[int32]*coalesce.Batch[kafka.TopicPartition, map[kafka.TopicPartition]kafka.Span]{},
@@ -153,7 +153,7 @@ func (k *Link) Attach(p *ingest.Partition) {
 			l.fetching.Store(l.assigned())
 			k.ledger.restore(l)
 			l.setDormant(!l.assigned())
-			p.Follow(l)
+			p.Subscribe(l)
 			k.queue.push(l, 0)
 		}
 	}
@@ -256,7 +256,7 @@ func (k *Link) open(ctx context.Context) error {
 	}
 	taker := &handover.Taker{Cluster: k.cluster, SourceID: sourceID, SourceName: k.Source.Kafka().Name, Owner: k.Owner, Fleet: k.Config.Fleet}
 	taker.Unfenced = func(cause error) {
-		k.board.Post("unfenced", slog.LevelWarn, "the target grants no transactional id, so a killed or second daemon cannot be fenced "+
+		k.notices.Post("unfenced", slog.LevelWarn, "the target grants no transactional id, so a killed or second daemon cannot be fenced "+
 			"and may repeat records", cause.Error(), slog.String("remedy", "grant Write on transactional ids with the prefix mirrord-"))
 	}
 	k.ledger.join(store, sourceID)

@@ -61,7 +61,7 @@ func (k *Link) readPredecessor(ctx context.Context, m *config.Mirror) (kafka.Com
 		}
 	}
 	if m.Start.MM2 {
-		return mm2.Reader{Target: k.cluster, Workshop: k.Workshop, MM2: m.MM2}.Offsets(ctx)
+		return mm2.Reader{Target: k.cluster, Workspaces: k.Workspaces, MM2: m.MM2}.Offsets(ctx)
 	}
 	return cluster.GroupCommits(ctx, group)
 }
@@ -81,7 +81,7 @@ func (c *checkpoints) inherit(ctx context.Context, group string, lane state.Lane
 		return found, false, nil
 	}
 	if c.read[m.MM2.CheckpointsTopic] == nil {
-		all, err := mm2.Reader{Target: c.link.cluster, Workshop: c.link.Workshop, MM2: m.MM2}.Checkpoints(ctx)
+		all, err := mm2.Reader{Target: c.link.cluster, Workspaces: c.link.Workspaces, MM2: m.MM2}.Checkpoints(ctx)
 		if err != nil {
 			return found, false, err
 		}

@@ -240,9 +240,9 @@ func (l *lane) rebuild(b *bench, from batches, data []byte, merging bool) (out b
 		}
 	}
 	if merging {
-		err = l.link.Workshop.Try(job)
+		err = l.link.Workspaces.Try(job)
 	} else {
-		err = l.link.Workshop.Do(job)
+		err = l.link.Workspaces.Do(job)
 	}
 	if err != nil {
 		return nil, err

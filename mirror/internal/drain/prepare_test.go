@@ -38,7 +38,7 @@ func testLane(t rapid.TB, disk vfs.FS, dir string) *lane {
 	log, err := s.Create("", spool.Identity{Source: "east", Topic: "orders"}, 0)
 	must(t, err)
 	mirror := &config.Mirror{}
-	link := &Link{Options: Options{Workshop: memory.NewWorkshop(256 << 20)}, paces: map[*config.Mirror]*pause.Pace{mirror: {}}, board: notice.NewBoard(slog.Default())}
+	link := &Link{Options: Options{Workspaces: memory.NewWorkspaces(256 << 20)}, paces: map[*config.Mirror]*pause.Pace{mirror: {}}, notices: notice.NewLogger(slog.Default())}
 	l := &lane{link: link, mirror: mirror, policy: &policy.Policy{}, source: &ingest.Partition{}, log: log, reader: log.NewReader(), limit: 1 << 20}
 	l.writer = new(state.Store).NewWriter(state.Lane{}, state.Claim{})
 	l.writer.Start(0, &state.Table{})

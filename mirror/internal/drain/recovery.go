@@ -57,7 +57,7 @@ func (k *Link) report(store *state.Store) {
 				continue
 			}
 		}
-		if !source.Seen.IsZero() && !errors.Is(source.Trouble, ingest.ErrTopicGone) && (report.Seen.IsZero() || source.Seen.Before(report.Seen)) {
+		if !source.Seen.IsZero() && !errors.Is(source.LastError, ingest.ErrTopicGone) && (report.Seen.IsZero() || source.Seen.Before(report.Seen)) {
 			report.Seen = source.Seen.UTC()
 		}
 		if _, spooled := latest.Range(); next < max(spooled, source.End) {
@@ -93,9 +93,9 @@ func (k *Link) syncGroups(ctx context.Context) {
 		sync.Watching = !k.leads()
 		moved, err := sync.Round(ctx, s.store, slices.Collect(maps.Keys(mirrors)), follows)
 		if k.leads() {
-			k.board.Track(ctx, "checkpoints", points.emit(ctx, moved), "cannot write checkpoints", "checkpoints are written again")
+			k.notices.Track(ctx, "checkpoints", points.emit(ctx, moved), "cannot write checkpoints", "checkpoints are written again")
 		}
-		k.board.Track(ctx, "groups", err, "cannot sync groups", "groups are synced again")
+		k.notices.Track(ctx, "groups", err, "cannot sync groups", "groups are synced again")
 		k.showGroups(ctx, moved, err)
 	}
 }
@@ -104,9 +104,9 @@ func (k *Link) showGroups(ctx context.Context, moved []status.Group, failure err
 	complete := failure == nil
 	for _, g := range moved {
 		if why := g.Exception(); why == "" {
-			k.board.Clear("group "+g.Group, "a group is synced again", slog.String("group", g.Group))
+			k.notices.Clear("group "+g.Group, "a group is synced again", slog.String("group", g.Group))
 		} else if ctx.Err() == nil {
-			k.board.Post("group "+g.Group, slog.LevelWarn, "a group was left alone", why, slog.String("group", g.Group))
+			k.notices.Post("group "+g.Group, slog.LevelWarn, "a group was left alone", why, slog.String("group", g.Group))
 		}
 		complete = complete && (g.LeftAlone == "" || g.Live)
 	}

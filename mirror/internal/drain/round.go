@@ -81,7 +81,7 @@ func (r *round) wave() (wave []kafka.Outgoing, err error) {
 		if b.batch == nil {
 			if b.queue = slices.DeleteFunc(b.queue, func(d dealing) bool { return d.offset >= d.next }); len(b.queue) == 0 {
 				continue
-			} else if err := r.link.Workshop.Try(b.build); err != nil {
+			} else if err := r.link.Workspaces.Try(b.build); err != nil {
 				return nil, err
 			}
 			b.batch.Stamp(r.producer.ID, r.producer.Epoch, state.WireSequence(r.sequences[partition]))

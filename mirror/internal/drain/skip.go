@@ -77,7 +77,7 @@ func (l *lane) skip(ctx context.Context, store *state.Store, o *order) error {
 // firstRecord cuts b down to its first record from an offset on. A batch that
 // cannot be decoded stays whole.
 func (l *lane) firstRecord(b batch.Batch, offset int64) (one batch.Batch) {
-	err := l.link.Workshop.Do(func(w *batch.Workspace) error {
+	err := l.link.Workspaces.Do(func(w *batch.Workspace) error {
 		err := w.Collect(b, func(r *batch.Record) bool { return r.Offset >= offset && w.Count() == 0 })
 		if err == nil && w.Count() > 0 {
 			one, err = w.Finish(nil, batch.Compression{}, b)
@@ -101,11 +101,11 @@ func (l *lane) setAside(b batch.Batch, offset int64, automatic bool) error {
 	}
 	_, limit := l.link.Spool.Usage()
 	if count, bytes := l.link.Spool.Recount(l.mirror.Source, skippedPrefix); automatic && (count >= maxSkipped || bytes+int64(len(data)) > limit/skippedShare) {
-		l.link.board.Post("skipped", slog.LevelWarn, "skipped records are no longer kept in the spool folder", "they have used up their share of it",
+		l.link.notices.Post("skipped", slog.LevelWarn, "skipped records are no longer kept in the spool folder", "they have used up their share of it",
 			slog.String("remedy", "move "+filepath.Join(l.mirror.Source, skippedPrefix+"*.json")+" elsewhere"))
 		return nil
 	}
-	l.link.board.Clear("skipped", "skipped records are kept again")
+	l.link.notices.Clear("skipped", "skipped records are kept again")
 	name := fmt.Sprintf("%s%d-%d", skippedPrefix, time.Now().UnixNano(), offset)
 	if err := l.link.Spool.SaveNote(l.mirror.Source, name, data); err != nil {
 		return fmt.Errorf("keep the record before skipping it: %w", err)

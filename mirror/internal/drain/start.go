@@ -53,7 +53,7 @@ func (g *ledger) begin(ctx context.Context) bool {
 			g.link.Source.Release()
 		}
 	}
-	g.link.board.Track(ctx, "start", failure, "cannot look up where to start", "found where to start")
+	g.link.notices.Track(ctx, "start", failure, "cannot look up where to start", "found where to start")
 	g.Began = g.Began || g.late && len(g.unplaced) == 0
 	return g.late && len(g.unplaced) == 0
 }
@@ -123,6 +123,6 @@ func (g *ledger) resume(ctx context.Context, m *config.Mirror, lanes []*lane, of
 		}
 	}
 	if err == nil && len(stored) == 0 {
-		g.link.board.Post("no position", slog.LevelWarn, "there is no stored position to start from", "starting at "+cmp.Or(m.Start.Otherwise, "earliest"))
+		g.link.notices.Post("no position", slog.LevelWarn, "there is no stored position to start from", "starting at "+cmp.Or(m.Start.Otherwise, "earliest"))
 	}
 }

@@ -82,7 +82,7 @@ func (l *lane) status() status.Lane {
 	}
 	spooled := l.addLag(&s.Figures, source, logs[at:], next)
 	s.CatchUpSeconds = v.trend.catchUp(&s)
-	reached := !source.Seen.IsZero() && next >= source.FirstEnd || errors.Is(source.Trouble, ingest.ErrTopicGone) && spooled == 0
+	reached := !source.Seen.IsZero() && next >= source.FirstEnd || errors.Is(source.LastError, ingest.ErrTopicGone) && spooled == 0
 	s.Done = v.verified && at == len(logs)-1 && reached && (v.State == status.Running || v.State == status.Fenced)
 	return s
 }
@@ -102,9 +102,9 @@ func (l *lane) addLag(f *status.Figures, source ingest.View, logs []*spool.Log, 
 		k.drain = l.waited(logs[0], next).Seconds()
 		f.LagSeconds = &k.drain
 	}
-	refused := kafka.Is(source.Trouble, sarama.ErrTopicAuthorizationFailed)
+	refused := kafka.Is(source.LastError, sarama.ErrTopicAuthorizationFailed)
 	if k.unfetched = k.total - k.spooled; time.Since(source.Seen) > l.link.Source.StaleAfter() ||
-		errors.Is(source.Trouble, ingest.ErrTopicGone) || refused && k.unfetched == 0 || l.link.Source.Contact().Err != nil {
+		errors.Is(source.LastError, ingest.ErrTopicGone) || refused && k.unfetched == 0 || l.link.Source.Contact().Err != nil {
 		return k.spooled
 	}
 	var waited time.Duration
@@ -168,15 +168,15 @@ func (l *lane) addUpstream(c *status.Condition, source ingest.View) {
 	}
 	err := l.link.unreachable.Load()
 	switch {
-	case errors.Is(source.Trouble, spool.ErrFull):
+	case errors.Is(source.LastError, spool.ErrFull):
 		*c = status.Condition{State: status.Waiting, Since: source.Since, Cause: "the spool is full, so ingest is paused until the slowest target catches up",
 			Remedy: "mend the target that is behind, or raise spool.max_bytes"}
-	case errors.Is(source.Trouble, batch.ErrTooLarge):
-		*c = status.Condition{State: status.Blocked, Since: source.Since, Cause: source.Trouble.Error(), Remedy: "raise memory, or set compression: keep for the topic"}
-	case kafka.Is(source.Trouble, sarama.ErrTopicAuthorizationFailed) || kafka.Refusal(source.Trouble) != nil:
-		*c = status.Condition{State: status.Blocked, Since: source.Since, Cause: source.Trouble.Error(), Remedy: "correct the rights or the credentials on the source"}
-	case source.Trouble != nil:
-		*c = status.Condition{State: status.Waiting, Since: source.Since, Cause: source.Trouble.Error(), Remedy: "check the source and the spool's disk"}
+	case errors.Is(source.LastError, batch.ErrTooLarge):
+		*c = status.Condition{State: status.Blocked, Since: source.Since, Cause: source.LastError.Error(), Remedy: "raise memory, or set compression: keep for the topic"}
+	case kafka.Is(source.LastError, sarama.ErrTopicAuthorizationFailed) || kafka.Refusal(source.LastError) != nil:
+		*c = status.Condition{State: status.Blocked, Since: source.Since, Cause: source.LastError.Error(), Remedy: "correct the rights or the credentials on the source"}
+	case source.LastError != nil:
+		*c = status.Condition{State: status.Waiting, Since: source.Since, Cause: source.LastError.Error(), Remedy: "check the source and the spool's disk"}
 	case source.Stable < source.End && time.Since(source.StableSince) > noteworthy:
 		*c = status.Condition{State: status.Waiting, Since: source.StableSince, Remedy: "commit or abort it; `kafka-transactions find-hanging` names its producer",
 			Cause: fmt.Sprintf("an open transaction on the source holds back the offsets from %d on", source.Stable)}

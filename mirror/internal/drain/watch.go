@@ -18,7 +18,7 @@ import (
 const (
 	// trimEvery is counted in ticks: ten minutes by default.
 	trimEvery = 120
-	// Trouble that passes within noteworthy is not logged.
+	// LastError that passes within noteworthy is not logged.
 	noteworthy = 2 * time.Second
 	// A link with over inspectedAtOnce lanes inspects them in turn, within inspectionTurns ticks.
 	inspectedAtOnce = 2000
@@ -59,7 +59,7 @@ func (k *Link) watch(ctx context.Context) {
 		}
 		k.unreachable.Store(&err)
 		if !errors.Is(err, errNoSource) {
-			k.board.Track(ctx, "target", err, "cannot use the target; the spool holds the records meanwhile", "the target works again")
+			k.notices.Track(ctx, "target", err, "cannot use the target; the spool holds the records meanwhile", "the target works again")
 		}
 	}
 }
@@ -150,9 +150,9 @@ func (k *Link) sumUp(ctx context.Context, lanes []status.Lane) []status.Lane {
 			}
 		}
 		if len(affected) == 0 {
-			k.board.Clear(string(shared), "no lane is "+string(shared)+" any more")
+			k.notices.Clear(string(shared), "no lane is "+string(shared)+" any more")
 		} else if first := affected[0]; ctx.Err() == nil {
-			k.board.Post(string(shared), slog.LevelWarn, "lanes are "+string(shared), first.Cause, slog.Int("lanes", len(affected)),
+			k.notices.Post(string(shared), slog.LevelWarn, "lanes are "+string(shared), first.Cause, slog.Int("lanes", len(affected)),
 				slog.String("topic", first.Topic), slog.Int("partition", int(first.Partition)), slog.String("remedy", first.Remedy))
 		}
 	}

@@ -12,8 +12,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/IBM/sarama"
-
 	"mirrord/internal/kafka"
 	"mirrord/internal/notice"
 	"mirrord/internal/pause"
@@ -33,9 +31,9 @@ const (
 
 // Member is one daemon's part in one link's group.
 type Member struct {
-	Name  string
-	Grace time.Duration
-	Board *notice.Board
+	Name    string
+	Grace   time.Duration
+	Notices *notice.Logger
 	// Group gives the group's name, once that is known.
 	Group func() string
 	// Topics gives the number of shares in each topic.
@@ -106,20 +104,20 @@ func (m *Member) Run(ctx context.Context, target *kafka.Cluster) {
 				m.heard.Store(&began)
 				backoff.Reset()
 			}
-			joined, wait = !kafka.MustRejoin(err), beatEvery
+			joined, wait = kafka.Classify(err) != kafka.Rebalancing, beatEvery
 		} else {
 			err = m.join(ctx, group, o)
 			joined, wait = err == nil, 0
 		}
-		if kafka.Is(err, sarama.ErrFencedInstancedId) {
-			m.Board.Post("twin", slog.LevelError, "another daemon has joined the fleet under this one's name", "its spool is a copy of this one's",
+		if kafka.Is(err, kafka.ErrFencedInstanceID) {
+			m.Notices.Post("twin", slog.LevelError, "another daemon has joined the fleet under this one's name", "its spool is a copy of this one's",
 				slog.String("remedy", "stop one of the two, and delete .member.json in its spool folder"))
 		}
 		if !joined {
 			wait = backoff.Next()
 		}
-		if !kafka.MustRejoin(err) && (err == nil || backoff.Exhausted() || joined) {
-			m.Board.Track(ctx, "fleet", err, "cannot reach the fleet's coordinator; lanes stay with their daemons", "the fleet's coordinator answers again")
+		if kafka.Classify(err) != kafka.Rebalancing && (err == nil || backoff.Exhausted() || joined) {
+			m.Notices.Track(ctx, "fleet", err, "cannot reach the fleet's coordinator; lanes stay with their daemons", "the fleet's coordinator answers again")
 		}
 	}
 }
@@ -139,7 +137,7 @@ func (m *Member) join(ctx context.Context, group *kafka.Membership, o offer) err
 	if err == nil {
 		data, err = m.saved(o, data)
 	}
-	if kafka.Is(err, sarama.ErrUnknown) {
+	if kafka.Is(err, kafka.ErrUnknownServerError) {
 		err = fmt.Errorf("%w; with very many topics, raise max.message.bytes on the target's __consumer_offsets", err)
 	}
 	if err != nil {

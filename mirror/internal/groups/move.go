@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/IBM/sarama"
 	"golang.org/x/sync/errgroup"
 
 	"mirrord/internal/kafka"
@@ -60,7 +59,7 @@ func (m Mover) Move(ctx context.Context, saved map[string]state.Group) []status.
 			} else if err == nil {
 				err = m.commit(ctx, &all[i])
 			}
-			if kafka.Is(err, sarama.ErrUnknownMemberId, sarama.ErrRebalanceInProgress, sarama.ErrIllegalGeneration) {
+			if kafka.Classify(err) == kafka.Rebalancing {
 				err = errLive // one joined since we looked
 			}
 			if all[i].Live = errors.Is(err, errLive); err != nil {

@@ -8,8 +8,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/IBM/sarama"
-
 	"mirrord/internal/kafka"
 	"mirrord/mirror/internal/state"
 )
@@ -22,7 +20,7 @@ var ErrKeyed = errors.New("its records are placed by key, so there is no record-
 func (t *Taker) KeyedProducer(ctx context.Context, topic string, fence bool) (kafka.Producer, error) {
 	id := t.transactionalID() + "-" + topic
 	p, err := t.Cluster.NewProducer(ctx, id)
-	if kafka.Is(err, sarama.ErrTransactionalIDAuthorizationFailed, sarama.ErrUnsupportedVersion) {
+	if kafka.Is(err, kafka.ErrTransactionalIDAuthorizationFailed, kafka.ErrUnsupportedVersion) {
 		t.Unfenced(err)
 		return t.Cluster.NewProducer(ctx, "")
 	} else if err != nil || !fence {

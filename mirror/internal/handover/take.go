@@ -12,7 +12,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/IBM/sarama"
 	"golang.org/x/sync/errgroup"
 
 	"mirrord/internal/kafka"
@@ -182,7 +181,7 @@ func (t *Taker) checkUntouched(ctx context.Context, store *state.Store, r *Reque
 
 func (t *Taker) renew(ctx context.Context) error {
 	p, err := t.Cluster.NewProducer(ctx, t.transactionalID())
-	canFence := !kafka.Is(err, sarama.ErrTransactionalIDAuthorizationFailed, sarama.ErrUnsupportedVersion)
+	canFence := !kafka.Is(err, kafka.ErrTransactionalIDAuthorizationFailed, kafka.ErrUnsupportedVersion)
 	if !canFence {
 		t.Unfenced(fmt.Errorf("transactional id %q: %w", t.transactionalID(), err))
 		p, err = t.Cluster.NewProducer(ctx, "")

@@ -8,8 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/IBM/sarama"
-
 	"mirrord/internal/kafka"
 	"mirrord/internal/pause"
 )
@@ -76,10 +74,10 @@ func (s *Source) assign(pools map[kafka.Pool][]*fetcher, start func(*fetcher)) {
 	meta, now := s.cluster.Metadata(), time.Now()
 	for _, p := range s.Partitions() {
 		route, _, err := p.locate(meta)
-		if err != nil && p.View().Trouble == nil {
-			p.setTrouble(err, 0)
+		if err != nil && p.View().LastError == nil {
+			p.setError(err, 0)
 		}
-		if kafka.Is(err, sarama.ErrLeaderNotAvailable) {
+		if kafka.Is(err, kafka.ErrLeaderNotAvailable) {
 			s.changed.Raise()
 		}
 		if at, f := (kafka.Pool{Broker: route.Broker, Bulk: p.heavy(now)}), p.fetcher.Load(); err != nil || !p.wanted.Load() {
@@ -98,7 +96,7 @@ func (s *Source) assign(pools map[kafka.Pool][]*fetcher, start func(*fetcher)) {
 		for _, p := range partitions {
 			most := max(s.cluster.Connections(at.Bulk), min(maxFetchers, (total-1)/partitionsPerFetcher+1))
 			if p.Policy().Recompress != nil {
-				most = max(most, s.Workshop.Workers()) // small fetches are recompressed where they arrive
+				most = max(most, s.Workspaces.Workers()) // small fetches are recompressed where they arrive
 			}
 			if all := pools[at]; len(all) < most && !slices.ContainsFunc(all, func(f *fetcher) bool { return len(shares[f]) == 0 }) {
 				pools[at] = append(all, newFetcher(s, at))

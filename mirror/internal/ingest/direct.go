@@ -9,8 +9,6 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/IBM/sarama"
-
 	"mirrord/internal/kafka"
 	"mirrord/internal/memory"
 	"mirrord/spool"
@@ -64,8 +62,8 @@ func (p *Partition) Refetch(ctx context.Context, log *spool.Log, from, to int64)
 	if err != nil {
 		return Refetched{}, err
 	}
-	result, err := ReadCommitted(ctx, p.source.cluster, p.source.Workshop, route, from, min(to, shared), nil, p.source.Origins.Echoes(ctx, p.Topic))
-	if kafka.Is(err, sarama.ErrOffsetOutOfRange) {
+	result, err := ReadCommitted(ctx, p.source.cluster, p.source.Workspaces, route, from, min(to, shared), nil, p.source.Origins.Echoes(ctx, p.Topic))
+	if kafka.Is(err, kafka.ErrOffsetOutOfRange) {
 		if span := p.source.cluster.Span(ctx, p.TopicPartition); span.Err == nil && span.Start > from {
 			return Refetched{Next: min(to, span.Start), Lost: true}, nil
 		}
@@ -78,13 +76,13 @@ func (p *Partition) Refetch(ctx context.Context, log *spool.Log, from, to int64)
 
 // ReadCommitted fetches the first committed batches of [from, to) into buf. It leaves
 // out those that echoes, if it is not nil, reports.
-func ReadCommitted(ctx context.Context, cluster *kafka.Cluster, workshop *memory.Workshop, route kafka.Route, from, to int64, buf []byte,
+func ReadCommitted(ctx context.Context, cluster *kafka.Cluster, workspaces *memory.Workspaces, route kafka.Route, from, to int64, buf []byte,
 	echoes func(producer int64) (bool, error),
 ) (result Refetched, err error) {
 	opt := kafka.FetchOptions{Committed: true, MaxBytes: refetchBytes}
 	err = cluster.FetchOne(ctx, opt, kafka.Want{Route: route, Offset: from, LastEpoch: -1}, func(got *kafka.Fetched) error {
 		got.Batches = below(got.Batches, to)
-		kept, err := (&sifter{workshop: workshop}).sift(got, from, echoes)
+		kept, err := (&sifter{workspaces: workspaces}).sift(got, from, echoes)
 		if result = (Refetched{Batches: append(buf, kept.batches...), Next: kept.next, Epoch: kept.epoch}); result.Next == from {
 			return cmp.Or(err, fmt.Errorf("nothing can be read at offset %d; a transaction may be open there", from))
 		}
@@ -119,7 +117,7 @@ func (p *Partition) Confirm(ctx context.Context, latest *spool.Log, next int64, 
 		}
 		return nil
 	})
-	if !kafka.Is(err, sarama.ErrOffsetOutOfRange) {
+	if !kafka.Is(err, kafka.ErrOffsetOutOfRange) {
 		return fork, continues, err
 	}
 	span := p.source.cluster.Span(ctx, p.TopicPartition)

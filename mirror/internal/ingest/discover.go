@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/IBM/sarama"
-
 	"mirrord/filter"
 	"mirrord/internal/kafka"
 	"mirrord/mirror/internal/policy"
@@ -27,7 +25,7 @@ func (s *Source) discover(ctx context.Context) error {
 	meta, err := s.cluster.Refresh(ctx)
 	if err != nil {
 		for _, p := range s.Partitions() {
-			p.setTrouble(err, 0)
+			p.setError(err, 0)
 		}
 		return err
 	}
@@ -40,12 +38,12 @@ func (s *Source) discover(ctx context.Context) error {
 	}
 	slices.Sort(topics)
 	if len(topics) == 0 {
-		s.board.Post("empty", slog.LevelWarn, "no topic matches the whitelist yet", "patterns must match the whole name")
+		s.notices.Post("empty", slog.LevelWarn, "no topic matches the whitelist yet", "patterns must match the whole name")
 	} else {
-		s.board.Clear("empty", "a topic matches the whitelist now")
+		s.notices.Clear("empty", "a topic matches the whitelist now")
 	}
 	s.describe(ctx, meta, topics)
-	s.board.Track(ctx, "note", s.saveNote(), "cannot write to the spool", "the spool can be written again")
+	s.notices.Track(ctx, "note", s.saveNote(), "cannot write to the spool", "the spool can be written again")
 	s.examine(ctx, meta, topics)
 	return nil
 }
@@ -111,7 +109,7 @@ func (s *Source) examine(ctx context.Context, meta *kafka.Metadata, topics []str
 			span.Err = p.reconsider(meta.Topics[p.Topic].ID, span)
 		}
 		if span.Err != nil {
-			p.setTrouble(span.Err, 0)
+			p.setError(span.Err, 0)
 			s.changed.Raise()
 		} else {
 			// Only a fetch tells of an open transaction.
@@ -139,11 +137,11 @@ func (s *Source) missUnlisted(ctx context.Context, meta *kafka.Metadata) {
 	rights, _ := s.cluster.TopicRights(ctx, slices.Collect(maps.Keys(unlisted))) // without an answer it could be either
 	for topic, partitions := range unlisted {
 		trouble := ErrTopicGone
-		if kafka.Is(rights[topic].Err, sarama.ErrTopicAuthorizationFailed) {
+		if kafka.Is(rights[topic].Err, kafka.ErrTopicAuthorizationFailed) {
 			trouble = fmt.Errorf("%w; grant Read on the source topic", rights[topic].Err)
 		}
 		for _, p := range partitions {
-			p.setTrouble(trouble, 0)
+			p.setError(trouble, 0)
 		}
 	}
 }
@@ -176,7 +174,7 @@ func (p *Partition) reconsider(id kafka.TopicID, span kafka.Span) error {
 		log.Error("the source removed records before they were fetched", "from", end, "to", span.Start-1,
 			"remedy", "raise the topic's retention, or spool.max_bytes if the spool was full")
 		defer p.wake()
-		p.setTrouble(nil, 0)
+		p.setError(nil, 0)
 		return latest.Lose(end, span.Start)
 	case fork >= 0:
 		log.Error("the source's log was truncated; mirroring what replaced it", "from", fork, "fetched_to", end-1,

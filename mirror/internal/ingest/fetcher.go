@@ -52,7 +52,7 @@ type asked struct {
 }
 
 func newFetcher(s *Source, at kafka.Pool) *fetcher {
-	f := &fetcher{Pool: at, source: s, woken: pause.NewSignal(), asked: map[kafka.TopicPartition]*asked{}, sifter: sifter{workshop: s.Workshop}}
+	f := &fetcher{Pool: at, source: s, woken: pause.NewSignal(), asked: map[kafka.TopicPartition]*asked{}, sifter: sifter{workspaces: s.Workspaces}}
 	f.assigned.Store(new([]*Partition))
 	return f
 }
@@ -87,7 +87,7 @@ func (f *fetcher) run(ctx context.Context) {
 			if a.fine = false; !a.leader {
 				f.source.shun()
 			}
-			a.setTrouble(fmt.Errorf("fetch from broker %d of %s: %w", f.Broker, f.source.cluster.Name, err), 0)
+			a.setError(fmt.Errorf("fetch from broker %d of %s: %w", f.Broker, f.source.cluster.Name, err), 0)
 		}
 		f.source.changed.Raise()
 		backoff.Wait(ctx)
@@ -152,7 +152,7 @@ func (f *fetcher) ask(p *Partition, meta *kafka.Metadata, now time.Time) bool {
 	}
 	room := log.Room()
 	if room == 0 {
-		p.setTrouble(spool.ErrFull, 0)
+		p.setError(spool.ErrFull, 0)
 		f.source.Release()
 	}
 	if room == 0 || p.heldAt(now) {
@@ -221,7 +221,7 @@ func (f *fetcher) take(ctx context.Context, a *asked, from int64, got *kafka.Fet
 		if a.replica.Store(nil); !kafka.Is(got.Err, sarama.ErrFencedLeaderEpoch, sarama.ErrUnknownLeaderEpoch, sarama.ErrOffsetNotAvailable) {
 			f.source.shun()
 		}
-		a.setTrouble(nil, holdBriefly)
+		a.setError(nil, holdBriefly)
 		f.source.changed.Raise()
 		return
 	case refused:
@@ -232,7 +232,7 @@ func (f *fetcher) take(ctx context.Context, a *asked, from int64, got *kafka.Fet
 		if !f.source.cluster.Metadata().InSync(a.TopicPartition, got.Replica) {
 			f.source.changed.Raise()
 		}
-		a.setTrouble(nil, holdBriefly)
+		a.setError(nil, holdBriefly)
 		return
 	}
 	a.observe(got.LogStart, got.Stable, got.HighWatermark)
@@ -256,17 +256,17 @@ func (f *fetcher) take(ctx context.Context, a *asked, from int64, got *kafka.Fet
 	switch {
 	case errors.Is(err, spool.ErrMoved):
 	case errors.Is(err, spool.ErrFull):
-		a.setTrouble(err, holdBriefly)
+		a.setError(err, holdBriefly)
 		f.source.Release()
 	case err != nil:
-		a.setTrouble(fmt.Errorf("write to the spool: %w", err), fetchWait)
+		a.setError(fmt.Errorf("write to the spool: %w", err), fetchWait)
 		f.source.Release()
 	case cause != nil:
 		_, end := a.log.Range()
-		a.setTrouble(fmt.Errorf("the source's batch at offset %d: %w", end, cause), min(f.source.Refresh, 5*time.Second))
+		a.setError(fmt.Errorf("the source's batch at offset %d: %w", end, cause), min(f.source.Refresh, 5*time.Second))
 	default:
 		a.fine = true
-		a.setTrouble(nil, 0)
+		a.setError(nil, 0)
 	}
 }
 
@@ -299,13 +299,13 @@ func (f *fetcher) refused(p *Partition, from int64, got *kafka.Fetched) {
 	case got.Diverges != nil:
 		err = errors.New("the source's log has parted from what was fetched")
 		p.suspect(from, got.Diverges)
-	case kafka.Is(err, sarama.ErrOffsetOutOfRange):
+	case kafka.Is(err, kafka.ErrOffsetOutOfRange):
 		p.suspect(from, nil)
-	case kafka.Is(err, sarama.ErrTopicAuthorizationFailed):
-		p.setTrouble(fmt.Errorf("%w; grant Read on the source topic", err), min(f.source.Refresh, time.Second))
+	case kafka.Is(err, kafka.ErrTopicAuthorizationFailed):
+		p.setError(fmt.Errorf("%w; grant Read on the source topic", err), min(f.source.Refresh, time.Second))
 		return
 	}
-	p.setTrouble(err, delay)
+	p.setError(err, delay)
 	f.source.changed.Raise()
 }
 

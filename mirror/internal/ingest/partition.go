@@ -16,17 +16,17 @@ import (
 // ErrTopicGone is a partition's trouble while the source does not list it.
 var ErrTopicGone = errors.New("the source no longer lists the partition, so it seems to have been deleted")
 
-// Follower is a reader of a partition.
-type Follower interface {
+// Subscriber is a reader of a partition.
+type Subscriber interface {
 	// Wake says that there may be more to read. It must not block.
 	Wake()
-	// Need says from where on the follower still needs the spool.
+	// Need says from where on the subscriber still needs the spool.
 	Need() Need
-	// Wants reports whether the partition should be fetched for the follower.
+	// Wants reports whether the partition should be fetched for the subscriber.
 	Wants() bool
 }
 
-// Need is a follower's place.
+// Need is a subscriber's place.
 type Need struct {
 	Log     string
 	TopicID kafka.TopicID
@@ -44,23 +44,22 @@ type View struct {
 	FirstStart, FirstEnd int64
 	// StableSince is when Stable last moved or had caught up with End.
 	StableSince time.Time
-	// Trouble is why nothing is being ingested, and Since when that began.
-	Trouble error
-	Since   time.Time
+	// LastError is why nothing is being ingested, and Since when that began.
+	LastError error
+	Since     time.Time
 }
 
 // Partition is a source partition and its generations in the spool.
 type Partition struct {
 	kafka.TopicPartition
 	source     *Source
-	followers  []Follower // fixed once attached
 	policy     atomic.Pointer[policy.Policy]
 	thrift     thrift
 	recovered  bool         // an earlier run knew it
 	seenBefore int64        // and last saw it then
 	newest     atomic.Int64 // the time of the last batch fetched
 
-	wanted   atomic.Bool // by some follower
+	wanted   atomic.Bool // by some subscriber
 	fetcher  atomic.Pointer[fetcher]
 	replica  atomic.Pointer[replica]
 	behindAt atomic.Int64 // when a fetch last showed a backlog
@@ -71,12 +70,13 @@ type Partition struct {
 	ages        map[version]scanned
 	aged        time.Time
 
-	mu       sync.Mutex
-	logs     []*spool.Log // oldest first
-	view     View
-	retryAt  time.Time
-	doubt    *doubt
-	arrivals []arrival
+	mu         sync.Mutex
+	subscribed []Subscriber // replaced, never changed in place
+	logs       []*spool.Log // oldest first
+	view       View
+	retryAt    time.Time
+	doubt      *doubt
+	arrivals   []arrival
 }
 
 // doubt is a fetch's sign that the source no longer continues our log. Discovery
@@ -88,8 +88,44 @@ type doubt struct {
 	lowest   int64 // the lowest end that the source has reported since
 }
 
-// Follow adds a follower. Only the function given to Attach may call it.
-func (p *Partition) Follow(f Follower) { p.followers = append(p.followers, f) }
+// Subscribe adds a subscriber. Only the function given to Attach may call it, since
+// records that a later one needs may have been released.
+func (p *Partition) Subscribe(s Subscriber) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.subscribed = append(slices.Clip(p.subscribed), s)
+}
+
+// Unsubscribe removes a subscriber. Without any, the partition keeps what it has spooled
+// and fetches no more.
+func (p *Partition) Unsubscribe(s Subscriber) {
+	p.mu.Lock()
+	p.subscribed = slices.DeleteFunc(slices.Clone(p.subscribed), func(other Subscriber) bool { return other == s })
+	p.mu.Unlock()
+
+	p.Release()
+}
+
+func (p *Partition) subscribers() []Subscriber {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.subscribed
+}
+
+// Release tells the source that a subscriber's Need or Wants has changed.
+func (p *Partition) Release() { p.source.Release() }
+
+// Contact tells how the latest look at the partition's cluster went.
+func (p *Partition) Contact() Contact { return p.source.Contact() }
+
+// ListedTopicID is the topic's id in the source's latest metadata, if that lists the topic.
+func (p *Partition) ListedTopicID() (id kafka.TopicID, listed bool) {
+	topic := p.source.cluster.Metadata().Topics[p.Topic]
+	if topic == nil {
+		return "", false
+	}
+	return topic.ID, true
+}
 
 // Policy is the partition's life cycle.
 func (p *Partition) Policy() *policy.Policy { return p.policy.Load() }
@@ -137,7 +173,7 @@ func (p *Partition) View() View {
 }
 
 func (p *Partition) wake() {
-	for _, f := range p.followers {
+	for _, f := range p.subscribers() {
 		f.Wake()
 	}
 }
@@ -160,28 +196,30 @@ func (p *Partition) confirm(now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if v := &p.view; !v.Seen.IsZero() && p.doubt == nil {
-		v.Seen, v.Trouble = now, nil
+		v.Seen, v.LastError = now, nil
 	}
 }
 
-// heedFollowers starts or stops fetching. A release must come first, since a new
-// follower may be far past the log's end.
-func (p *Partition) heedFollowers(wanted bool) {
+// setWanted starts or stops fetching. A release must come first, since a new
+// subscriber may be far past the log's end.
+func (p *Partition) setWanted(wanted bool) {
 	if p.wanted.Swap(wanted) != wanted {
 		p.source.unbalanced.Raise()
 	}
 }
 
-func (p *Partition) followersWant() bool { return slices.ContainsFunc(p.followers, Follower.Wants) }
+func (p *Partition) subscribersWant() bool {
+	return slices.ContainsFunc(p.subscribers(), Subscriber.Wants)
+}
 
-// setTrouble notes how the last fetch went, and holds off the next for delay.
-func (p *Partition) setTrouble(err error, delay time.Duration) {
+// setError notes how the last fetch went, and holds off the next for delay.
+func (p *Partition) setError(err error, delay time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if err != nil && p.view.Trouble == nil {
+	if err != nil && p.view.LastError == nil {
 		p.view.Since = time.Now()
 	}
-	if p.view.Trouble = err; err == nil {
+	if p.view.LastError = err; err == nil {
 		p.doubt = nil
 	}
 	if delay > 0 {

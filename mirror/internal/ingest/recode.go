@@ -42,9 +42,9 @@ type piece struct {
 
 // recoder recompresses one partition's batches.
 type recoder struct {
-	workshop *memory.Workshop
-	want     batch.Compression
-	alone    bool // the first batch expands far, and has the large workspace
+	workspaces *memory.Workspaces
+	want       batch.Compression
+	alone      bool // the first batch expands far, and has the large workspace
 	*thrift
 }
 
@@ -53,12 +53,12 @@ type recoder struct {
 func (r recoder) recode(data []byte) (out, rest []byte, err error) {
 	if r.alone {
 		p := &piece{in: data[:batch.Batch(data).Size()]}
-		err := r.workshop.Do(func(w *batch.Workspace) error { return r.merge(w, p, p.in) })
+		err := r.workspaces.Do(func(w *batch.Workspace) error { return r.merge(w, p, p.in) })
 		return p.out, data[p.consumed:], err
 	}
 	var pieces []*piece
 	var wg sync.WaitGroup
-	for rest = data; len(rest) > 0 && len(pieces) < r.workshop.Workers(); {
+	for rest = data; len(rest) > 0 && len(pieces) < r.workspaces.Workers(); {
 		p := &piece{in: r.cut(rest)}
 		pieces, rest = append(pieces, p), rest[len(p.in):]
 		if first := batch.Batch(p.in); r.passes(first) || first.Size() == len(p.in) && first.Codec() == r.want.Codec {
@@ -102,7 +102,7 @@ func (r recoder) cut(data []byte) []byte {
 }
 
 func (r recoder) convert(p *piece) {
-	p.err = r.workshop.Try(func(w *batch.Workspace) error { return r.merge(w, p, p.in) })
+	p.err = r.workspaces.Try(func(w *batch.Workspace) error { return r.merge(w, p, p.in) })
 	if p.consumed > 0 {
 		p.err = nil // the batch at fault will be the first of a piece
 	}
@@ -168,7 +168,7 @@ func (r recoder) finish(w *batch.Workspace, p *piece) (err error) {
 func (p *Partition) refine(data []byte, alone bool) (out, rest []byte, err error) {
 	out, policy := data, p.Policy()
 	if policy.Recompress != nil {
-		r := recoder{p.source.Workshop, *policy.Recompress, alone, &p.thrift}
+		r := recoder{p.source.Workspaces, *policy.Recompress, alone, &p.thrift}
 		out, rest, err = r.recode(data)
 		p.source.count(p.Topic, func(c *Counts) { c.RecompressionSaved += int64(len(data) - len(rest) - len(out)) })
 	}
@@ -180,7 +180,7 @@ func (p *Partition) refine(data []byte, alone bool) (out, rest []byte, err error
 	var young []byte
 	for b, after, _ := batch.Split(out); b != nil; b, after, _ = batch.Split(after) {
 		before, state := len(young), expiry
-		if failure := p.source.Workshop.Do(func(w *batch.Workspace) (err error) {
+		if failure := p.source.Workspaces.Do(func(w *batch.Workspace) (err error) {
 			expiry = state
 			young, err = expiry.Filter(w, young[:before], b)
 			return err

@@ -35,11 +35,11 @@ func Locate(logs []*spool.Log, need Need) (int, Need) {
 	return at, need
 }
 
-// slowest finds the follower that is furthest behind. logs must not be empty.
+// slowest finds the subscriber that is furthest behind. logs must not be empty.
 func (p *Partition) slowest(logs []*spool.Log) (oldest int, least Need) {
 	least.Next = -1
 	first := true
-	for _, f := range p.followers {
+	for _, f := range p.subscribers() {
 		need := f.Need()
 		if need.Next == math.MaxInt64 {
 			continue
@@ -48,7 +48,7 @@ func (p *Partition) slowest(logs []*spool.Log) (oldest int, least Need) {
 			oldest, least, first = at, need, false
 		}
 	}
-	if first && len(p.followers) > 0 {
+	if first && len(p.subscribers()) > 0 {
 		oldest = len(logs) - 1
 		_, least.Next = logs[oldest].Range()
 	}
@@ -68,7 +68,7 @@ func (p *Partition) delivered(log *spool.Log) int64 {
 	return math.MaxInt64
 }
 
-// release removes what every follower has passed, unless the class retains it.
+// release removes what every subscriber has passed, unless the class retains it.
 func (p *Partition) release() error {
 	logs := p.Logs()
 	if len(logs) == 0 {
@@ -87,7 +87,7 @@ func (p *Partition) release() error {
 	}
 	log := logs[oldest]
 	p.forgetArrivals(log, least.Next)
-	// A new log that begins behind its followers has nothing worth keeping.
+	// A new log that begins behind its subscribers has nothing worth keeping.
 	if start, end := log.Range(); p.Policy().Retains() && (least.Next <= end || p.established[log]) {
 		p.established[log] = p.established[log] || least.Sure && least.Next > start
 		least.Next = min(least.Next, max(start, p.expired[log]))
@@ -144,7 +144,7 @@ func (p *Partition) drop(log *spool.Log, segments []spool.Segment) error {
 		})
 	}
 	if to := segments[len(segments)-1].End; from < to {
-		p.source.board.Post("dropping "+p.Topic, slog.LevelError, "the spool is dropping records that are not delivered, as their class allows",
+		p.source.notices.Post("dropping "+p.Topic, slog.LevelError, "the spool is dropping records that are not delivered, as their class allows",
 			"class "+p.Policy().Name, slog.String("topic", p.Topic), slog.Int("partition", int(p.Partition)), slog.Int64("from", from), slog.Int64("before", to))
 	}
 	p.reportTombstones(tombstones)
@@ -153,7 +153,7 @@ func (p *Partition) drop(log *spool.Log, segments []spool.Segment) error {
 
 func (p *Partition) eachBatch(log *spool.Log, seg spool.Segment, from int64, visit func(batch.Records)) error {
 	return new(spool.Scanner).Scan(log, seg, from, func(b batch.Batch) error {
-		return p.source.Workshop.Do(func(w *batch.Workspace) error {
+		return p.source.Workspaces.Do(func(w *batch.Workspace) error {
 			records, err := w.Decode(b)
 			visit(records)
 			return err
@@ -164,7 +164,7 @@ func (p *Partition) eachBatch(log *spool.Log, seg spool.Segment, from int64, vis
 func (p *Partition) reportTombstones(n int64) {
 	if n > 0 {
 		p.source.count(p.Topic, func(c *Counts) { c.DroppedTombstones += n })
-		p.source.board.Post("tombstones "+p.Topic, slog.LevelError, "tombstones were dropped before delivery, so a target may keep values that the source deleted",
+		p.source.notices.Post("tombstones "+p.Topic, slog.LevelError, "tombstones were dropped before delivery, so a target may keep values that the source deleted",
 			"class "+p.Policy().Name, slog.String("topic", p.Topic), slog.Int("partition", int(p.Partition)), slog.Int64("tombstones", n))
 	}
 }
@@ -224,7 +224,7 @@ func (p *Partition) expire(log *spool.Log, seg spool.Segment, cutoff int64) erro
 	}
 	if seg.Newest().UnixMilli() >= cutoff {
 		expiry := compaction.Expiry{Cutoff: cutoff, Undelivered: p.delivered(log)}
-		err := expiry.Rewrite(batch.NewWorkspace(p.source.Workshop.Limit()), log, seg)
+		err := expiry.Rewrite(batch.NewWorkspace(p.source.Workspaces.Limit()), log, seg)
 		if err == nil {
 			p.reportTombstones(expiry.Tombstones)
 		}
@@ -255,14 +255,14 @@ func (s *Source) tidy(ctx context.Context) {
 			if retentionDue {
 				first = cmp.Or(first, p.retain(now))
 			}
-			wanted := p.followersWant()
+			wanted := p.subscribersWant()
 			first = cmp.Or(first, p.release())
-			p.heedFollowers(wanted)
+			p.setWanted(wanted)
 		}
 		if s.Spool.Short() {
 			first = cmp.Or(first, s.giveWay(partitions))
 		}
-		s.board.Track(ctx, "release", first, "cannot remove segments from the spool", "segments are removed again")
+		s.notices.Track(ctx, "release", first, "cannot remove segments from the spool", "segments are removed again")
 		s.sumUp(ctx)
 	}
 }
@@ -278,7 +278,7 @@ func (s *Source) giveWay(partitions []*Partition) error {
 			continue
 		}
 		if first := logs[0].Segments()[0]; first.End > first.Base && first.End <= p.delivered(logs[0]) && logs[0].Bytes() > 0 {
-			s.board.Post("giving way", slog.LevelWarn, "the spool is full, so delivered segments go before their retention ends",
+			s.notices.Post("giving way", slog.LevelWarn, "the spool is full, so delivered segments go before their retention ends",
 				"raise spool.max_bytes to keep them", slog.String("topic", p.Topic))
 			defer s.Spool.Relieve()
 			return logs[0].Release(first.End, -1)

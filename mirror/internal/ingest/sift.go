@@ -16,9 +16,9 @@ const maxRebuiltBytes = 8 << 20
 // sifter reduces a fetched range to the batches that a read_committed consumer
 // would see from an offset on, all in the v2 format.
 type sifter struct {
-	workshop *memory.Workshop
-	aborted  map[int64]bool
-	pending  []kafka.Aborted
+	workspaces *memory.Workspaces
+	aborted    map[int64]bool
+	pending    []kafka.Aborted
 }
 
 // sifted is what is left of a fetched range.
@@ -103,7 +103,7 @@ func (s *sifter) committed(b batch.Batch) (bool, error) {
 	if !b.Control() || !s.aborted[b.ProducerID()] {
 		return !b.Control() && b.Count() > 0 && !s.aborted[b.ProducerID()], nil
 	}
-	return false, s.workshop.Try(func(w *batch.Workspace) error {
+	return false, s.workspaces.Try(func(w *batch.Workspace) error {
 		records, err := w.Decode(b)
 		var marker batch.Record
 		if err != nil || !records.Next(&marker) {
@@ -120,7 +120,7 @@ func (s *sifter) committed(b batch.Batch) (bool, error) {
 
 // rebuild converts an old-format entry, and drops the records before from.
 func (s *sifter) rebuild(b batch.Batch, from int64) (rebuilt batch.Batch, err error) {
-	err = s.workshop.Do(func(w *batch.Workspace) (err error) {
+	err = s.workspaces.Do(func(w *batch.Workspace) (err error) {
 		if rebuilt = b; b.Legacy() {
 			if rebuilt, err = w.Upgrade(nil, b); err != nil {
 				return err

@@ -31,7 +31,7 @@ const (
 type Options struct {
 	Cluster                 kafka.Options
 	Spool                   *spool.Spool
-	Workshop                *memory.Workshop
+	Workspaces              *memory.Workspaces
 	Log                     *slog.Logger
 	Refresh, RetentionCheck time.Duration
 	// Policy works out a topic's policy from its policy.SourceSettings.
@@ -65,7 +65,7 @@ type Source struct {
 	// Origins must be set before Run.
 	Origins *Origins
 	cluster *kafka.Cluster
-	board   *notice.Board
+	notices *notice.Logger
 	attach  func(*Partition)
 	opened  time.Time
 	earlier arrivals // as the last run left them
@@ -111,7 +111,7 @@ func Open(opt Options) *Source {
 	}
 	opt.Cluster.ID = n.ClusterID
 	s := &Source{
-		Options: opt, cluster: kafka.NewCluster(opt.Cluster), board: notice.NewBoard(opt.Log), savedNote: data, opened: time.Now(),
+		Options: opt, cluster: kafka.NewCluster(opt.Cluster), notices: notice.NewLogger(opt.Log), savedNote: data, opened: time.Now(),
 		changed: pause.NewSignal(), freed: pause.NewSignal(), selected: map[string]bool{}, unbalanced: pause.NewSignal(),
 		partitions: map[kafka.TopicPartition]*Partition{}, topics: map[string]Topic{},
 		policies: map[string]*policy.Policy{}, counts: map[string]Counts{},
@@ -188,7 +188,7 @@ func (s *Source) count(topic string, change func(*Counts)) {
 
 func (s *Source) add(p *Partition) {
 	s.attach(p)
-	p.heedFollowers(p.followersWant())
+	p.setWanted(p.subscribersWant())
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.partitions[p.TopicPartition], s.sorted = p, nil
@@ -258,12 +258,12 @@ func (s *Source) Run(ctx context.Context) {
 		s.mu.Lock()
 		s.contact = Contact{Tried: true, Succeeded: s.contact.Succeeded || err == nil, Err: err}
 		s.mu.Unlock()
-		s.board.Track(ctx, "source", err, "cannot reach the source; what is spooled is still delivered", "the source answers again")
+		s.notices.Track(ctx, "source", err, "cannot reach the source; what is spooled is still delivered", "the source answers again")
 		wait, began := s.Refresh, time.Now()
 		if err != nil {
 			wait = 0
 		}
-		// Trouble brings the next look forward, but less and less so.
+		// An error brings the next look forward, but less and less so.
 		if !s.changed.Wait(ctx, wait) {
 			return
 		}
@@ -282,12 +282,12 @@ func (s *Source) Release() { s.freed.Raise() }
 func (s *Source) sumUp(ctx context.Context) {
 	stalled := slices.DeleteFunc(slices.Clone(s.Partitions()), func(p *Partition) bool {
 		v := p.View()
-		return v.Trouble == nil || errors.Is(v.Trouble, ErrTopicGone) || time.Since(v.Since) < 2*time.Second
+		return v.LastError == nil || errors.Is(v.LastError, ErrTopicGone) || time.Since(v.Since) < 2*time.Second
 	})
 	if len(stalled) == 0 {
-		s.board.Clear("stalled", "ingest goes on again")
-	} else if err := stalled[0].View().Trouble; err != nil && s.Contact().Err == nil && ctx.Err() == nil {
-		s.board.Post("stalled", slog.LevelWarn, "ingest is paused and resumes by itself", err.Error(), slog.Int("partitions", len(stalled)),
+		s.notices.Clear("stalled", "ingest goes on again")
+	} else if err := stalled[0].View().LastError; err != nil && s.Contact().Err == nil && ctx.Err() == nil {
+		s.notices.Post("stalled", slog.LevelWarn, "ingest is paused and resumes by itself", err.Error(), slog.Int("partitions", len(stalled)),
 			slog.String("topic", stalled[0].Topic), slog.Int("partition", int(stalled[0].Partition)))
 	}
 }
@@ -306,7 +306,7 @@ func (s *Source) saveNote() error {
 	return nil
 }
 
-// Close frees the connections, once neither Run nor any follower is running.
+// Close frees the connections, once neither Run nor any subscriber is running.
 func (s *Source) Close() {
 	s.cluster.Close()
 	s.Origins.Cluster.Close()

@@ -7,8 +7,6 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/IBM/sarama"
-
 	"mirrord/config"
 	"mirrord/internal/kafka"
 	"mirrord/internal/memory"
@@ -22,8 +20,8 @@ const maxEntries = 2_000_000
 
 // Reader reads one flow's records.
 type Reader struct {
-	Target   *kafka.Cluster
-	Workshop *memory.Workshop
+	Target     *kafka.Cluster
+	Workspaces *memory.Workspaces
 	config.MM2
 }
 
@@ -36,13 +34,13 @@ func (r Reader) each(ctx context.Context, topic string, visit func(key, value []
 	}
 	if meta.Topics[topic] == nil {
 		rights, err := r.Target.TopicRights(ctx, []string{topic})
-		if err == nil && kafka.Is(rights[topic].Err, sarama.ErrUnknownTopicOrPartition) {
+		if err == nil && kafka.Is(rights[topic].Err, kafka.ErrUnknownTopicOrPartition) {
 			return nil
 		}
-		return fmt.Errorf("look for %s on %s: %w; grant Read on it", topic, r.Target.Name, cmp.Or(err, rights[topic].Err, error(sarama.ErrLeaderNotAvailable)))
+		return fmt.Errorf("look for %s on %s: %w; grant Read on it", topic, r.Target.Name, cmp.Or(err, rights[topic].Err, error(kafka.ErrLeaderNotAvailable)))
 	}
 	for tp, end := range r.Target.Offsets(ctx, meta.Partitions(topic), kafka.Stable) {
-		err := cmp.Or(end.Err, audit.Each(ctx, audit.Side{Cluster: r.Target}, r.Workshop, tp, 0, end.Offset, func(record *batch.Record) error {
+		err := cmp.Or(end.Err, audit.Each(ctx, audit.Side{Cluster: r.Target}, r.Workspaces, tp, 0, end.Offset, func(record *batch.Record) error {
 			key, value, err := record.KeyValue()
 			if err == nil && visit(key, value) > maxEntries {
 				err = fmt.Errorf("%s has more than %d entries", topic, maxEntries)

@@ -101,7 +101,7 @@ func (f *flow) lookForNamed(ctx context.Context) {
 	unseen = slices.DeleteFunc(unseen, func(name string) bool { return !plainName.MatchString(name) || f.source.Metadata().Topics[name] != nil })
 	rights, _ := f.source.TopicRights(ctx, unseen) // the demands before this have reported a failure
 	for _, name := range unseen {
-		if kafka.Is(rights[name].Err, sarama.ErrTopicAuthorizationFailed) {
+		if kafka.Is(rights[name].Err, kafka.ErrTopicAuthorizationFailed) {
 			f.find(false, kindACL, name, "Read is not granted on "+f.source.Name)
 		} else {
 			f.find(true, "topic", name, f.source.Name+" has no such topic yet")
@@ -122,7 +122,7 @@ func (f *flow) demand(ctx context.Context, c *kafka.Cluster, names []string, may
 	}
 	for _, name := range slices.Sorted(maps.Keys(rights)) {
 		for _, op := range operations {
-			if r := rights[name]; !r.Allows(op) && (!mayBeMissing || !kafka.Is(r.Err, sarama.ErrUnknownTopicOrPartition)) {
+			if r := rights[name]; !r.Allows(op) && (!mayBeMissing || !kafka.Is(r.Err, kafka.ErrUnknownTopicOrPartition)) {
 				f.find(false, kindACL, name, operationNames[op]+" is not granted on "+c.Name)
 			}
 		}
@@ -130,7 +130,7 @@ func (f *flow) demand(ctx context.Context, c *kafka.Cluster, names []string, may
 }
 
 func (f *flow) demandGroup(ctx context.Context, c *kafka.Cluster, name string, op kafka.Operation) {
-	if g := c.DescribeGroup(ctx, name); kafka.Is(g.Err, sarama.ErrGroupAuthorizationFailed) || g.Err == nil && !g.Allows(op) {
+	if g := c.DescribeGroup(ctx, name); kafka.Is(g.Err, kafka.ErrGroupAuthorizationFailed) || g.Err == nil && !g.Allows(op) {
 		f.find(false, kindACL, "group "+name, operationNames[op]+" is not granted on "+c.Name)
 	} else if g.Members > 0 && name == f.mirror.CommitGroup {
 		f.find(true, "group", name, "it has members; mirrord waits until MirrorMaker has stopped")
@@ -159,7 +159,7 @@ func (f *flow) checkExtras(ctx context.Context) {
 	for _, c := range []*kafka.Cluster{f.source, f.target} {
 		if !m.SyncACLs {
 			break
-		} else if _, err := c.TopicACLs(ctx); kafka.Is(err, sarama.ErrClusterAuthorizationFailed) {
+		} else if _, err := c.TopicACLs(ctx); kafka.Is(err, kafka.ErrClusterAuthorizationFailed) {
 			f.find(true, kindACL, c.Name, "Describe on the cluster is not granted, so ACLs cannot be synced")
 		}
 	}
@@ -167,7 +167,7 @@ func (f *flow) checkExtras(ctx context.Context) {
 
 func (f *flow) tryCreating(ctx context.Context, topic kafka.NewTopic) kafka.Settings {
 	s := f.target.TryTopic(ctx, topic)
-	if kafka.Is(s.Err, sarama.ErrTopicAuthorizationFailed, sarama.ErrClusterAuthorizationFailed) {
+	if kafka.Is(s.Err, kafka.ErrTopicAuthorizationFailed, kafka.ErrClusterAuthorizationFailed) {
 		f.find(false, kindACL, topic.Name, "Create is not granted on "+f.targetName)
 	} else if s.Err != nil {
 		f.find(false, "topic", topic.Name, fmt.Sprintf("it cannot be created on %s: %v", f.targetName, s.Err))

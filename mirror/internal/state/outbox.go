@@ -11,8 +11,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/IBM/sarama"
-
 	"mirrord/internal/coalesce"
 	"mirrord/internal/kafka"
 	"mirrord/spool/batch"
@@ -127,7 +125,7 @@ func (s *Store) send(ctx context.Context, route kafka.Route, b batch.Batch) erro
 	_, err := s.cluster.ProduceOne(ctx, route, b)
 	if err == nil {
 		s.sequence += int64(b.Count())
-	} else if kafka.Is(err, sarama.ErrOutOfOrderSequenceNumber, sarama.ErrUnknownProducerID) {
+	} else if kafka.Classify(err) == kafka.BadSequence {
 		s.producer = nil
 	}
 	return err

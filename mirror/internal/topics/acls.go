@@ -15,7 +15,7 @@ import (
 // target topics by source topic. Nobody gets to write to a copy, and nothing is removed.
 func (k *Keeper) SyncACLs(ctx context.Context, source *kafka.Cluster, names map[string][]string) error {
 	theirs, err := source.TopicACLs(ctx)
-	if kafka.Is(err, sarama.ErrSecurityDisabled) {
+	if kafka.Is(err, kafka.ErrSecurityDisabled) {
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("read the ACLs of %s: %w; grant Describe on the cluster", source.Name, err)

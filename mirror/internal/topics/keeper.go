@@ -10,8 +10,6 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/IBM/sarama"
-
 	"mirrord/config"
 	"mirrord/internal/coalesce"
 	"mirrord/internal/kafka"
@@ -58,7 +56,7 @@ type Keeper struct {
 	cluster *kafka.Cluster
 	memory  Memory
 	log     *slog.Logger
-	board   *notice.Board
+	notices *notice.Logger
 	ensure  *coalesce.Batch[Want, map[string]Limits]
 
 	mu     sync.Mutex
@@ -68,7 +66,7 @@ type Keeper struct {
 
 // NewKeeper makes a keeper for a target.
 func NewKeeper(cluster *kafka.Cluster, memory Memory, log *slog.Logger) *Keeper {
-	k := &Keeper{cluster: cluster, memory: memory, drift: map[string][]status.Drift{}, log: log, board: notice.NewBoard(log), limits: map[string]Limits{}}
+	k := &Keeper{cluster: cluster, memory: memory, drift: map[string][]status.Drift{}, log: log, notices: notice.NewLogger(log), limits: map[string]Limits{}}
 	k.ensure = coalesce.NewBatch(k.ensureAll)
 	return k
 }
@@ -132,7 +130,7 @@ func (k *Keeper) shape(ctx context.Context, wants map[string]Want, failures map[
 	}
 	refused := k.cluster.CreateTopics(ctx, missing)
 	for _, topic := range missing {
-		if kafka.Is(refused[topic.Name], sarama.ErrInvalidConfig) {
+		if kafka.Is(refused[topic.Name], kafka.ErrInvalidConfig) {
 			refused[topic.Name] = k.createKnown(ctx, topic, wants[topic.Name].Forced)
 		}
 		if err := refused[topic.Name]; err != nil {
@@ -146,8 +144,7 @@ func (k *Keeper) shape(ctx context.Context, wants map[string]Want, failures map[
 
 func refusal(err error, action, remedy string) error {
 	err = fmt.Errorf("%s on the target: %w", action, err)
-	if kafka.Is(err, sarama.ErrTopicAuthorizationFailed, sarama.ErrClusterAuthorizationFailed, sarama.ErrInvalidConfig,
-		sarama.ErrPolicyViolation, sarama.ErrInvalidTopic, sarama.ErrInvalidReplicationFactor) {
+	if !kafka.Classify(err).Retriable() {
 		return &Fault{err, remedy}
 	}
 	return err
@@ -178,7 +175,7 @@ func (k *Keeper) Review(ctx context.Context, wants []Want) map[string]Limits {
 	defer k.mu.Unlock()
 	for _, want := range wants {
 		settings := described[want.Name]
-		if settings.Err != nil && !kafka.Is(settings.Err, sarama.ErrTopicAuthorizationFailed) {
+		if settings.Err != nil && !kafka.Is(settings.Err, kafka.ErrTopicAuthorizationFailed) {
 			all[want.Name] = Limits{Err: fmt.Errorf("describe topic %s on the target: %w", want.Name, settings.Err)}
 			continue
 		}

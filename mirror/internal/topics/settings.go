@@ -78,7 +78,7 @@ func (k *Keeper) align(ctx context.Context, want Want, has kafka.Settings) {
 	last, topic := k.memory.Copied(want.Name), slog.String("target_topic", want.Name)
 	if changes := want.Changes(has, last); len(changes) > 0 {
 		err := k.cluster.Configure(ctx, want.Name, changes)
-		k.board.Track(ctx, "align "+want.Name, err, "cannot change a target topic's settings", "a target topic's settings can be changed again", topic)
+		k.notices.Track(ctx, "align "+want.Name, err, "cannot change a target topic's settings", "a target topic's settings can be changed again", topic)
 		if err == nil {
 			k.log.Info("changed a target topic's settings", topic, "settings", slices.Sorted(maps.Keys(changes)))
 			maps.Copy(has.Effective, changes)
@@ -99,9 +99,9 @@ func (k *Keeper) align(ctx context.Context, want Want, has kafka.Settings) {
 		drift[i].Target, lines = k.cluster.Name, append(lines, fmt.Sprintf("%s is %s on the source and %s on the target", d.Setting, d.OnSource, d.OnTarget))
 	}
 	if len(drift) == 0 {
-		k.board.Clear(want.Name, "a target topic's settings match the source's again", topic)
+		k.notices.Clear(want.Name, "a target topic's settings match the source's again", topic)
 	} else {
-		k.board.Post(want.Name, slog.LevelWarn, "a target topic's settings differ from the source's", strings.Join(lines, "; "), topic)
+		k.notices.Post(want.Name, slog.LevelWarn, "a target topic's settings differ from the source's", strings.Join(lines, "; "), topic)
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()

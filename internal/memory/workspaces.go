@@ -12,18 +12,18 @@ import (
 // usualExpansion is what an everyday workspace may decompress one batch to.
 const usualExpansion = 4 << 20
 
-// Workshop lends workspaces: one a core for everyday batches, and a single
+// Workspaces lends workspaces: one a core for everyday batches, and a single
 // short-lived one for the rare batch that expands further.
-type Workshop struct {
+type Workspaces struct {
 	usual chan *batch.Workspace
 	large sync.Mutex
 	limit int
 }
 
-// NewWorkshop sizes a workshop for a daemon with the given memory budget.
-func NewWorkshop(memory int64) *Workshop {
+// NewWorkspaces sizes the workspace pool for a daemon with the given memory budget.
+func NewWorkspaces(memory int64) *Workspaces {
 	n := max(1, min(runtime.GOMAXPROCS(0), int(memory/(8*usualExpansion))))
-	w := &Workshop{usual: make(chan *batch.Workspace, n), limit: int(min(memory/8, 1<<30))}
+	w := &Workspaces{usual: make(chan *batch.Workspace, n), limit: int(min(memory/8, 1<<30))}
 	for range n {
 		w.usual <- batch.NewWorkspace(usualExpansion)
 	}
@@ -31,13 +31,13 @@ func NewWorkshop(memory int64) *Workshop {
 }
 
 // Workers is how many everyday jobs can run at once.
-func (w *Workshop) Workers() int { return cap(w.usual) }
+func (w *Workspaces) Workers() int { return cap(w.usual) }
 
 // Limit is the most that any batch may expand to.
-func (w *Workshop) Limit() int { return w.limit }
+func (w *Workspaces) Limit() int { return w.limit }
 
 // Try runs job in an everyday workspace. The job must not block.
-func (w *Workshop) Try(job func(*batch.Workspace) error) error {
+func (w *Workspaces) Try(job func(*batch.Workspace) error) error {
 	space := <-w.usual
 	defer func() { w.usual <- space }()
 	space.Reset()
@@ -45,7 +45,7 @@ func (w *Workshop) Try(job func(*batch.Workspace) error) error {
 }
 
 // Do is Try, but runs job again in the large workspace if it needs that.
-func (w *Workshop) Do(job func(*batch.Workspace) error) error {
+func (w *Workspaces) Do(job func(*batch.Workspace) error) error {
 	if err := w.Try(job); !errors.Is(err, batch.ErrTooLarge) {
 		return err
 	}
