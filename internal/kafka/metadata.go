@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -124,7 +123,7 @@ func (c *Cluster) askAround(ctx context.Context) (err error) {
 			c.informant = addr
 			return nil
 		}
-		if wrong := (*WrongClusterError)(nil); errors.As(err, &wrong) || Refusal(err) != nil {
+		if Classify(err) == Misconfigured {
 			failure = err
 		}
 		failure = cmp.Or(failure, err)

@@ -6,8 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/IBM/sarama"
-
 	"mirrord/internal/kafka"
 )
 
@@ -60,8 +58,8 @@ type assignment struct {
 
 // plan shares the partitions out evenly, and moves as few as it can.
 func plan(received []kafka.Offer, generation int32) ([][]byte, error) {
-	sticky, offers := sarama.NewBalanceStrategySticky(), make([]offer, len(received))
-	members, counts, names := map[string]sarama.ConsumerGroupMemberMetadata{}, map[string]int32{}, []string{}
+	offers := make([]offer, len(received))
+	members, counts, names := map[string]kafka.StickyMember{}, map[string]int32{}, []string{}
 	for i, r := range received {
 		var err error
 		if offers[i], err = decode[offer](r.Data); err != nil {
@@ -94,13 +92,9 @@ func plan(received []kafka.Offer, generation int32) ([][]byte, error) {
 		if alike {
 			o.shed((total-1)/len(takers)+1, counts)
 		}
-		past, err := sticky.AssignmentData("", o.Owned, o.Generation)
-		if err != nil {
-			return nil, err
-		}
-		members[name] = sarama.ConsumerGroupMemberMetadata{Topics: slices.Sorted(maps.Keys(o.Topics)), UserData: past}
+		members[name] = kafka.StickyMember{Topics: slices.Sorted(maps.Keys(o.Topics)), Owned: o.Owned, Generation: o.Generation}
 	}
-	planned, err := sticky.Plan(members, shares)
+	planned, err := kafka.AssignSticky(members, shares)
 	all := make([][]byte, len(offers))
 	for i := 0; i < len(offers) && err == nil; i++ {
 		for _, owned := range planned[names[i]] {

@@ -137,7 +137,7 @@ func (s *Source) missUnlisted(ctx context.Context, meta *kafka.Metadata) {
 	rights, _ := s.cluster.TopicRights(ctx, slices.Collect(maps.Keys(unlisted))) // without an answer it could be either
 	for topic, partitions := range unlisted {
 		trouble := ErrTopicGone
-		if kafka.Is(rights[topic].Err, kafka.ErrTopicAuthorizationFailed) {
+		if kafka.Classify(rights[topic].Err) == kafka.Denied {
 			trouble = fmt.Errorf("%w; grant Read on the source topic", rights[topic].Err)
 		}
 		for _, p := range partitions {

@@ -9,8 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/IBM/sarama"
-
 	"mirrord/internal/kafka"
 	"mirrord/internal/pause"
 	"mirrord/spool"
@@ -218,7 +216,8 @@ func (f *fetcher) take(ctx context.Context, a *asked, from int64, got *kafka.Fet
 	}
 	switch refused := got.Err != nil || got.Diverges != nil; {
 	case refused && !a.leader: // only the leader's word counts on that
-		if a.replica.Store(nil); !kafka.Is(got.Err, sarama.ErrFencedLeaderEpoch, sarama.ErrUnknownLeaderEpoch, sarama.ErrOffsetNotAvailable) {
+		a.replica.Store(nil)
+		if !replicaWillCatchUp(got.Err) {
 			f.source.shun()
 		}
 		a.setError(nil, holdBriefly)
@@ -301,7 +300,7 @@ func (f *fetcher) refused(p *Partition, from int64, got *kafka.Fetched) {
 		p.suspect(from, got.Diverges)
 	case kafka.Is(err, kafka.ErrOffsetOutOfRange):
 		p.suspect(from, nil)
-	case kafka.Is(err, kafka.ErrTopicAuthorizationFailed):
+	case kafka.Classify(err) == kafka.Denied:
 		p.setError(fmt.Errorf("%w; grant Read on the source topic", err), min(f.source.Refresh, time.Second))
 		return
 	}
@@ -315,4 +314,11 @@ func endOf(batches []byte) (end int64) {
 		end = batch.Batch(batches).EndOffset()
 	}
 	return end
+}
+
+// replicaWillCatchUp reports a follower's error that ends by itself once the follower, or we,
+// learn of the latest leader epoch or high watermark. NOT_LEADER_OR_FOLLOWER is no such error:
+// that broker has no replica.
+func replicaWillCatchUp(err error) bool {
+	return kafka.Classify(err) == kafka.StaleLeader && !kafka.Is(err, kafka.ErrNotLeaderOrFollower)
 }

@@ -10,8 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/IBM/sarama"
-
 	"mirrord/config"
 	"mirrord/internal/kafka"
 	"mirrord/internal/status"
@@ -32,17 +30,17 @@ type flow struct {
 func (f *flow) run(ctx context.Context) {
 	names := f.choose()
 	chosen := slices.Sorted(maps.Keys(names))
-	f.demand(ctx, f.source, chosen, false, sarama.AclOperationRead)
+	f.demand(ctx, f.source, chosen, false, kafka.OpRead)
 	f.lookForNamed(ctx)
 	if group := f.mirror.CommitGroup; group != "" {
-		f.demandGroup(ctx, f.source, group, sarama.AclOperationRead)
+		f.demandGroup(ctx, f.source, group, kafka.OpRead)
 	} else if group := f.mirror.Start.Group; group != "" {
-		f.demandGroup(ctx, f.source, group, sarama.AclOperationDescribe)
+		f.demandGroup(ctx, f.source, group, kafka.OpDescribe)
 	}
 	if f.target == nil {
 		return
 	}
-	f.demand(ctx, f.target, append(slices.Collect(maps.Values(names)), state.Topic), true, sarama.AclOperationRead, sarama.AclOperationWrite)
+	f.demand(ctx, f.target, append(slices.Collect(maps.Values(names)), state.Topic), true, kafka.OpRead, kafka.OpWrite)
 	if f.target.Metadata().Topics[state.Topic] == nil {
 		f.tryCreating(ctx, kafka.NewTopic{Name: state.Topic, Partitions: 1})
 	}
@@ -109,10 +107,6 @@ func (f *flow) lookForNamed(ctx context.Context) {
 	}
 }
 
-var operationNames = map[kafka.Operation]string{
-	sarama.AclOperationRead: "Read", sarama.AclOperationWrite: "Write", sarama.AclOperationDescribe: "Describe", sarama.AclOperationAlter: "Alter",
-}
-
 // demand reports the operations that are not granted. Those on a topic that does not
 // exist yet cannot be asked about.
 func (f *flow) demand(ctx context.Context, c *kafka.Cluster, names []string, mayBeMissing bool, operations ...kafka.Operation) {
@@ -123,7 +117,7 @@ func (f *flow) demand(ctx context.Context, c *kafka.Cluster, names []string, may
 	for _, name := range slices.Sorted(maps.Keys(rights)) {
 		for _, op := range operations {
 			if r := rights[name]; !r.Allows(op) && (!mayBeMissing || !kafka.Is(r.Err, kafka.ErrUnknownTopicOrPartition)) {
-				f.find(false, kindACL, name, operationNames[op]+" is not granted on "+c.Name)
+				f.find(false, kindACL, name, op.String()+" is not granted on "+c.Name)
 			}
 		}
 	}
@@ -131,7 +125,7 @@ func (f *flow) demand(ctx context.Context, c *kafka.Cluster, names []string, may
 
 func (f *flow) demandGroup(ctx context.Context, c *kafka.Cluster, name string, op kafka.Operation) {
 	if g := c.DescribeGroup(ctx, name); kafka.Is(g.Err, kafka.ErrGroupAuthorizationFailed) || g.Err == nil && !g.Allows(op) {
-		f.find(false, kindACL, "group "+name, operationNames[op]+" is not granted on "+c.Name)
+		f.find(false, kindACL, "group "+name, op.String()+" is not granted on "+c.Name)
 	} else if g.Members > 0 && name == f.mirror.CommitGroup {
 		f.find(true, "group", name, "it has members; mirrord waits until MirrorMaker has stopped")
 	}
@@ -140,19 +134,19 @@ func (f *flow) demandGroup(ctx context.Context, c *kafka.Cluster, name string, o
 func (f *flow) checkExtras(ctx context.Context) {
 	m := f.mirror
 	if m.Start.MM2 {
-		f.demand(ctx, f.target, []string{m.MM2.OffsetsTopic}, true, sarama.AclOperationRead)
+		f.demand(ctx, f.target, []string{m.MM2.OffsetsTopic}, true, kafka.OpRead)
 		if f.target.Metadata().Topics[m.MM2.OffsetsTopic] == nil {
 			f.find(true, "start", m.MM2.OffsetsTopic, "MirrorMaker 2 has stored no offsets on "+f.targetName+", so there is nothing to resume from")
 		}
 	}
 	if f.cfg.Fleet != "" {
-		f.demandGroup(ctx, f.target, fleet.GroupName(f.cfg.Fleet, f.source.ID()), sarama.AclOperationRead)
+		f.demandGroup(ctx, f.target, fleet.GroupName(f.cfg.Fleet, f.source.ID()), kafka.OpRead)
 	}
 	if m.Groups != nil {
 		groups, _ := f.source.Groups(ctx) // a broker that does not answer has been reported
 		for _, name := range slices.Sorted(maps.Keys(groups)) {
 			if m.Follows(name) && !m.SaveGroupsOnly {
-				f.demandGroup(ctx, f.target, name, sarama.AclOperationRead)
+				f.demandGroup(ctx, f.target, name, kafka.OpRead)
 			}
 		}
 	}

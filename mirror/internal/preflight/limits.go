@@ -10,8 +10,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/IBM/sarama"
-
 	"mirrord/config"
 	"mirrord/internal/kafka"
 	"mirrord/mirror/internal/topics"
@@ -47,7 +45,7 @@ func (f *flow) comparePartitions(ctx context.Context, want topics.Want, has int3
 	case f.mirror.Partitioning == config.ByKey:
 	case has < want.Partitions:
 		f.find(true, "partitions", want.Name, counts+", so it will be grown")
-		f.demand(ctx, f.target, []string{want.Name}, false, sarama.AclOperationAlter)
+		f.demand(ctx, f.target, []string{want.Name}, false, kafka.OpAlter)
 	default:
 		f.find(true, "partitions", want.Name, counts+", so some stay empty and producers there place keys elsewhere")
 	}

@@ -6,8 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/IBM/sarama"
-
 	"mirrord/internal/kafka"
 )
 
@@ -22,13 +20,16 @@ func (k *Keeper) SyncACLs(ctx context.Context, source *kafka.Cluster, names map[
 	}
 	wanted := map[kafka.ACL]bool{}
 	for _, acl := range theirs {
-		if allows := acl.PermissionType == sarama.AclPermissionAllow; allows && acl.Operation == sarama.AclOperationWrite {
+		if acl.Allow && acl.Operation == kafka.OpWrite {
 			continue
-		} else if allows && acl.Operation == sarama.AclOperationAll {
-			acl.Operation = sarama.AclOperationRead
+		}
+		if acl.Allow && acl.Operation == kafka.OpAll {
+			acl.Operation = kafka.OpRead
 		}
 		for _, name := range names[acl.Topic] {
-			wanted[kafka.ACL{Topic: name, Acl: acl.Acl}] = true
+			copied := acl
+			copied.Topic = name
+			wanted[copied] = true
 		}
 	}
 	if len(wanted) == 0 {

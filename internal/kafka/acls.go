@@ -10,13 +10,63 @@ import (
 	"github.com/IBM/sarama"
 )
 
-// Operation is something that an ACL allows.
-type Operation = sarama.AclOperation
+// Operation is something that an ACL allows or denies. Its value is the protocol's.
+type Operation int8
+
+// String is the name that kafka-acls.sh takes.
+func (op Operation) String() string {
+	code := sarama.AclOperation(op)
+	return code.String()
+}
+
+// The operations that other packages ask about, by Kafka's names for them.
+const (
+	OpAll      = Operation(sarama.AclOperationAll)
+	OpAlter    = Operation(sarama.AclOperationAlter)
+	OpDescribe = Operation(sarama.AclOperationDescribe)
+	OpRead     = Operation(sarama.AclOperationRead)
+	OpWrite    = Operation(sarama.AclOperationWrite)
+)
 
 // ACL is one literal binding on a topic.
 type ACL struct {
-	Topic string
-	sarama.Acl
+	Topic     string
+	Principal string
+	Host      string
+	Operation Operation
+	// Allow is false for a binding that denies.
+	Allow bool
+}
+
+func aclOf(topic string, binding *sarama.Acl) ACL {
+	return ACL{
+		Topic:     topic,
+		Principal: binding.Principal,
+		Host:      binding.Host,
+		Operation: Operation(binding.Operation),
+		Allow:     binding.PermissionType == sarama.AclPermissionAllow,
+	}
+}
+
+func (acl ACL) creation() *sarama.AclCreation {
+	permission := sarama.AclPermissionDeny
+	if acl.Allow {
+		permission = sarama.AclPermissionAllow
+	}
+
+	return &sarama.AclCreation{
+		Resource: sarama.Resource{
+			ResourceType:        sarama.AclResourceTopic,
+			ResourceName:        acl.Topic,
+			ResourcePatternType: sarama.AclPatternLiteral,
+		},
+		Acl: sarama.Acl{
+			Principal:      acl.Principal,
+			Host:           acl.Host,
+			Operation:      sarama.AclOperation(acl.Operation),
+			PermissionType: permission,
+		},
+	}
 }
 
 // TopicACLs lists the literal bindings on topics. A cluster with no authorizer has none.
@@ -31,7 +81,7 @@ func (c *Cluster) TopicACLs(ctx context.Context) (all []ACL, err error) {
 		}
 		for _, resource := range response.ResourceAcls {
 			for _, acl := range resource.Acls {
-				all = append(all, ACL{resource.ResourceName, *acl})
+				all = append(all, aclOf(resource.ResourceName, acl))
 			}
 		}
 		return asError(response.Err)
@@ -39,20 +89,22 @@ func (c *Cluster) TopicACLs(ctx context.Context) (all []ACL, err error) {
 	return all, err
 }
 
-// CreateACLs adds literal bindings.
-func (c *Cluster) CreateACLs(ctx context.Context, acls []ACL) (failure error) {
+// CreateACLs adds literal bindings. It goes on after a request fails, and returns the first error.
+func (c *Cluster) CreateACLs(ctx context.Context, acls []ACL) error {
+	var first error
 	for some := range slices.Chunk(acls, topicsPerRequest) {
 		request := &sarama.CreateAclsRequest{Version: 1}
 		for _, acl := range some {
-			resource := sarama.Resource{ResourceType: sarama.AclResourceTopic, ResourceName: acl.Topic, ResourcePatternType: sarama.AclPatternLiteral}
-			request.AclCreations = append(request.AclCreations, &sarama.AclCreation{Resource: resource, Acl: acl.Acl})
+			request.AclCreations = append(request.AclCreations, acl.creation())
 		}
-		failure = cmp.Or(failure, c.withController(ctx, func(b *sarama.Broker) error {
+
+		err := c.withController(ctx, func(b *sarama.Broker) error {
 			_, err := b.CreateAcls(request) // it reports each binding's error too
 			return err
-		}))
+		})
+		first = cmp.Or(first, err)
 	}
-	return failure
+	return first
 }
 
 // Rights is what we may do with a topic. Err tells one that is missing from one
