@@ -14,6 +14,7 @@ import (
 
 	"mirrord/compaction"
 	"mirrord/config"
+	"mirrord/internal/clusters"
 	"mirrord/internal/control"
 	"mirrord/internal/kafka"
 	"mirrord/internal/memory"
@@ -142,21 +143,19 @@ func (d *Daemon) openLink(source *ingest.Source, f *flow, owner string, links in
 	return drain.NewLink(drain.Options{
 		Source: source, Target: d.clusterOptions(f.target, d.cfg.Memory/16/int64(links)), Config: d.cfg, Mirrors: f.mirrors,
 		Spool: d.spool, Workspaces: d.workspaces, Log: d.log.With("source", f.source, "target", f.target),
-		Owner: owner, SendMemory: d.cfg.Memory / 4 / int64(links),
+		Owner: owner, Timings: d.timings, SendMemory: d.cfg.Memory / 4 / int64(links),
 	}, d.changed)
 }
 
 func (d *Daemon) clusterOptions(name string, fetchMemory int64) kafka.Options {
-	opt := clusterOptions(d.cfg, name, fetchMemory)
-	opt.Timings = d.timings
-	return opt
+	return clusters.Options(d.cfg, name, fetchMemory, d.timings)
 }
 
 // Timings gives the histograms, or nil if the configuration has no use for them.
 func (d *Daemon) Timings() *metrics.Timings { return d.timings }
 
 func clusterOptions(cfg *config.Config, name string, fetchMemory int64) kafka.Options {
-	return kafka.Options{Name: name, Cluster: cfg.Clusters[name], FetchMemory: fetchMemory}
+	return clusters.Options(cfg, name, fetchMemory, nil)
 }
 
 // reportStranded names what is spooled for a source or topic that no mirror has.

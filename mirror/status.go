@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"mirrord/internal/clusters"
 	"mirrord/internal/kafka"
 	"mirrord/internal/pause"
 	"mirrord/internal/status"
@@ -44,7 +45,7 @@ func (d *Daemon) Status() status.Report {
 // clusters gives each cluster once, by the worst view that we have of it.
 func (d *Daemon) clusters() (all []status.Cluster) {
 	for _, source := range d.sources {
-		all = append(all, source.Kafka().Status())
+		all = append(all, clusters.Status(source.Kafka()))
 	}
 	for _, link := range d.links {
 		c := link.Cluster()

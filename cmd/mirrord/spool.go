@@ -16,6 +16,7 @@ import (
 
 	"mirrord/config"
 	"mirrord/internal/inspect"
+	"mirrord/mirror"
 )
 
 func newSpool() *cobra.Command {
@@ -37,10 +38,12 @@ func newSpoolTool(use, short string, run func(*cobra.Command, *inspect.Spool) er
 }
 
 func listSpool(cmd *cobra.Command, s *inspect.Spool) error {
-	all, err := s.List()
+	cursors, err := mirror.Cursors(s.Spool)
 	if err != nil {
 		return exitWith(exitCannotTell, err)
 	}
+
+	all := s.List(cursors)
 	return output(cmd, all, func(w io.Writer) {
 		fmt.Fprintln(w, "SOURCE\tTOPIC\tPARTITION\tCLASS\tSIZE\tSEGMENTS\tSTART\tEND\tCODEC\tRATIO\tDIRTY\tBACKLOG")
 		for _, l := range all {

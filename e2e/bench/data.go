@@ -12,7 +12,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"mirrord/config"
 	"mirrord/internal/kafka"
 	"mirrord/spool/batch"
 )
@@ -98,7 +97,7 @@ func (r *rig) load(ctx context.Context, w workload) (*dataset, error) {
 	if err := r.source.create(ctx, data.topic, int32(partitions), settings); err != nil {
 		return nil, err
 	}
-	cluster := kafka.NewCluster(kafka.Options{Name: "source", Cluster: config.Cluster{Brokers: r.source.Addrs()}})
+	cluster := kafka.NewCluster(kafka.Options{Name: "source", Brokers: r.source.Addrs()})
 	defer cluster.Close()
 	if _, err := cluster.Refresh(ctx); err != nil {
 		return nil, err

@@ -16,7 +16,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"mirrord/compaction"
-	"mirrord/config"
 	"mirrord/e2e/internal/proxy"
 	"mirrord/internal/kafka"
 	"mirrord/internal/pause"
@@ -156,7 +155,7 @@ func (r *rig) ourCleaner(ctx context.Context, data *dataset) (best float64, err 
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, s.Close()) }()
-	cluster := kafka.NewCluster(kafka.Options{Name: "source", Cluster: config.Cluster{Brokers: r.source.Addrs()}, FetchMemory: 64 << 20})
+	cluster := kafka.NewCluster(kafka.Options{Name: "source", Brokers: r.source.Addrs(), FetchMemory: 64 << 20})
 	defer cluster.Close()
 	meta, err := cluster.Refresh(ctx)
 	for partition := int32(0); err == nil && partition < int32(partitions); partition++ {

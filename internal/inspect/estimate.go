@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"mirrord/config"
+	"mirrord/internal/clusters"
 	"mirrord/internal/control"
 	"mirrord/internal/kafka"
 	"mirrord/spool/batch"
@@ -57,7 +58,7 @@ func Estimates(ctx context.Context, cfg *config.Config, selection control.Select
 		if len(mirrors) == 0 || selection.Source != "" && selection.Source != name {
 			continue
 		}
-		cluster := kafka.NewCluster(kafka.Options{Name: name, Cluster: cfg.Clusters[name], FetchMemory: cfg.Memory / 4})
+		cluster := kafka.NewCluster(clusters.Options(cfg, name, cfg.Memory/4, nil))
 		defer cluster.Close()
 		meta, err := cluster.Refresh(ctx)
 		if err != nil {

@@ -12,7 +12,6 @@ import (
 	"mirrord/compaction"
 	"mirrord/config"
 	"mirrord/internal/control"
-	"mirrord/mirror"
 	"mirrord/spool"
 	"mirrord/spool/batch"
 )
@@ -72,12 +71,9 @@ type Listing struct {
 	Backlog map[string]int64 `json:"backlog"`
 }
 
-// List describes the selected logs.
-func (s *Spool) List() ([]Listing, error) {
-	cursors, err := mirror.Cursors(s.Spool)
-	if err != nil {
-		return nil, err
-	}
+// List describes the selected logs. cursors has, for each log and each target, the first
+// offset that the target still needs, or a negative one if it needs them all.
+func (s *Spool) List(cursors map[*spool.Log]map[string]int64) []Listing {
 	all := make([]Listing, len(s.selected))
 	for i, l := range s.selected {
 		entry := Listing{Place: placeOf(l), Class: s.cfg.ClassOf(l.Identity().Topic).Name, Bytes: l.Bytes(), DirtyRatio: compaction.DirtyRatio(l), Backlog: cursors[l]}
@@ -93,7 +89,7 @@ func (s *Spool) List() ([]Listing, error) {
 		entry.Codecs, entry.Ratio = s.sample(l, segments)
 		all[i] = entry
 	}
-	return all, nil
+	return all
 }
 
 // sample reads the start of the oldest and the newest segment. What cannot be

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,11 +14,9 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"mirrord/config"
 	"mirrord/internal/auth"
 	"mirrord/internal/coalesce"
 	"mirrord/internal/memory"
-	"mirrord/internal/metrics"
 )
 
 const (
@@ -29,53 +28,61 @@ const (
 
 // Cluster is a set of brokers with one id. It is safe for concurrent use.
 type Cluster struct {
-	Name                  string
-	TLS                   *auth.TLS
-	sasl                  *auth.SASL
-	seeds                 []string
-	clientID, rack        string
-	formatter             *kmsg.RequestFormatter
-	fetches, quietFetches *memory.Budget
-	replies               *memory.Budget // for produce responses, which must never wait for a fetch
-
-	meta      atomic.Pointer[Metadata]
-	refresh   coalesce.Call
-	informant string // the broker that last gave metadata; only refresh uses it
-	roundTrip atomic.Int64
-	asking    atomic.Pointer[time.Time] // since when a refresh is under way
-	outcome   atomic.Pointer[error]     // of the last one
-
-	timeProduce, timeFetch, timeOther func(time.Duration)
-
-	mu   sync.Mutex
-	id   string
-	idle map[string][]*Conn
-	// By address: how the last attempt went, and when the certificate runs out.
-	reach        map[string]error
-	certificates map[string]time.Time
-}
-
-// Options describes a cluster.
-type Options struct {
 	Name string
-	config.Cluster
-	// ID is the cluster that the brokers must belong to. If it is empty, the
-	// first one to answer decides.
-	ID string
-	// FetchMemory bounds the fetch responses held at once.
-	FetchMemory int64
-	Timings     *metrics.Timings
+	TLS  *auth.TLS
+
+	sasl        *auth.SASL
+	dialer      Dialer
+	seeds       []string
+	clientID    string
+	rack        string
+	formatter   *kmsg.RequestFormatter
+	stopwatches Stopwatches
+
+	fetches      *memory.Budget
+	quietFetches *memory.Budget
+	replies      *memory.Budget // for produce responses, which must never wait for a fetch
+
+	meta         atomic.Pointer[Metadata]
+	refresh      coalesce.Call
+	metadataFrom string // the broker that last gave metadata; only refresh uses it
+	roundTrip    atomic.Int64
+	asking       atomic.Pointer[time.Time] // since when a refresh is under way
+	outcome      atomic.Pointer[error]     // of the last one
+
+	// mu guards the fields below. The maps are by address.
+	mu           sync.Mutex
+	id           string
+	idle         map[string][]*Conn
+	reach        map[string]error     // how the last attempt to connect went
+	certificates map[string]time.Time // when the broker's certificate expires
 }
 
 // NewCluster connects to nothing until it is asked something.
 func NewCluster(opt Options) *Cluster {
+	quietMemory := opt.FetchMemory / 4
 	c := &Cluster{
-		Name: opt.Name, seeds: opt.Brokers, id: opt.ID, idle: map[string][]*Conn{},
-		fetches: memory.NewBudget(opt.FetchMemory - opt.FetchMemory/4), quietFetches: memory.NewBudget(opt.FetchMemory / 4), replies: memory.NewBudget(maxResponseBytes),
+		Name:         opt.Name,
+		TLS:          opt.TLS,
+		sasl:         opt.SASL,
+		dialer:       opt.Dialer,
+		seeds:        opt.Brokers,
+		clientID:     cmp.Or(opt.ClientID, clientID),
+		rack:         opt.Rack,
+		stopwatches:  opt.Stopwatches,
+		fetches:      memory.NewBudget(opt.FetchMemory - quietMemory),
+		quietFetches: memory.NewBudget(quietMemory),
+		replies:      memory.NewBudget(maxResponseBytes),
+		id:           opt.ID,
+		idle:         map[string][]*Conn{},
+		reach:        map[string]error{},
+		certificates: map[string]time.Time{},
 	}
-	c.TLS, c.sasl, c.clientID, c.rack = auth.NewTLS(opt.TLS), auth.NewSASL(opt.SASL), cmp.Or(opt.ClientID, clientID), opt.Rack
-	c.formatter, c.reach, c.certificates = kmsg.NewRequestFormatter(kmsg.FormatterClientID(c.clientID)), map[string]error{}, map[string]time.Time{}
-	c.timeProduce, c.timeFetch, c.timeOther = opt.Timings.Requests(c.Name, "produce"), opt.Timings.Requests(c.Name, "fetch"), opt.Timings.Requests(c.Name, "other")
+	if c.dialer == nil {
+		c.dialer = new(net.Dialer).DialContext
+	}
+
+	c.formatter = kmsg.NewRequestFormatter(kmsg.FormatterClientID(c.clientID))
 	c.refresh = coalesce.NewCall(c.askAround)
 	c.meta.Store(&Metadata{})
 	c.roundTrip.Store(math.MaxInt64)
@@ -182,7 +189,7 @@ func (c *Cluster) with(ctx context.Context, addr string, call func(*Conn) error)
 		var answer sarama.KError
 		if err == nil || errors.As(err, &answer) {
 			c.observe(time.Since(began))
-			c.timeOther(time.Since(began))
+			c.stopwatches.Other.stop(began)
 			c.rest(conn)
 			return err
 		}

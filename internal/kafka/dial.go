@@ -111,18 +111,31 @@ func (c *Cluster) dial(ctx context.Context, addr string) (*Conn, error) {
 }
 
 func (c *Cluster) connect(ctx context.Context, addr string) (*Conn, error) {
-	socket, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", addr)
-	if _, unnamed := errors.AsType[*net.DNSError](err); unnamed {
-		return nil, &ConnectError{Addr: addr, Stage: StageDNS, Err: err, Remedy: "correct the name, or the broker's advertised.listeners"}
-	} else if err != nil {
-		return nil, &ConnectError{Addr: addr, Stage: StageTCP, Err: err, Remedy: "check the broker, the port and any firewall"}
+	socket, err := c.openSocket(ctx, addr)
+	if err != nil {
+		return nil, err
 	}
+
 	conn := &Conn{cluster: c, addr: addr, broker: sarama.NewBroker(addr), raw: socket, socket: socket}
 	if err := conn.interruptible(ctx, func() error { return conn.open(ctx) }); err != nil {
 		conn.Close()
 		return nil, err
 	}
 	return conn, nil
+}
+
+func (c *Cluster) openSocket(ctx context.Context, addr string) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+
+	socket, err := c.dialer(ctx, "tcp", addr)
+	if _, unresolved := errors.AsType[*net.DNSError](err); unresolved {
+		return nil, &ConnectError{Addr: addr, Stage: StageDNS, Err: err, Remedy: "correct the name, or the broker's advertised.listeners"}
+	}
+	if err != nil {
+		return nil, &ConnectError{Addr: addr, Stage: StageTCP, Err: err, Remedy: "check the broker, the port and any firewall"}
+	}
+	return socket, nil
 }
 
 func (c *Conn) open(ctx context.Context) error {

@@ -7,8 +7,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"mirrord/config"
 )
 
 // fetching is a cluster of one embedded broker, and a session on all of its partitions.
@@ -17,7 +15,7 @@ func fetching(t *testing.T, fetchMemory int64) (*kfake.Cluster, *Conn, *Session)
 	fake, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(fewPartitions+1, "topic"))
 	must(t, err)
 	t.Cleanup(fake.Close)
-	c := NewCluster(Options{Cluster: config.Cluster{Brokers: fake.ListenAddrs()}, FetchMemory: fetchMemory})
+	c := NewCluster(Options{Brokers: fake.ListenAddrs(), FetchMemory: fetchMemory})
 	t.Cleanup(c.Close)
 	meta, err := c.Refresh(t.Context())
 	must(t, err)

@@ -113,14 +113,14 @@ func (c *Cluster) askAround(ctx context.Context) (err error) {
 	// The same broker first, so that one with an older view cannot turn time back.
 	tried := map[string]bool{"": true}
 	var failure error
-	for _, addr := range slices.Concat([]string{c.informant}, slices.Sorted(maps.Values(c.Metadata().Brokers)), c.seeds) {
+	for _, addr := range slices.Concat([]string{c.metadataFrom}, slices.Sorted(maps.Values(c.Metadata().Brokers)), c.seeds) {
 		if tried[addr] {
 			continue
 		}
 		tried[addr] = true
 		err := c.with(ctx, addr, c.readMetadata)
 		if err == nil {
-			c.informant = addr
+			c.metadataFrom = addr
 			return nil
 		}
 		if Classify(err) == Misconfigured {
@@ -128,7 +128,7 @@ func (c *Cluster) askAround(ctx context.Context) (err error) {
 		}
 		failure = cmp.Or(failure, err)
 	}
-	c.informant = ""
+	c.metadataFrom = ""
 	return fmt.Errorf("cluster %s: %w", c.Name, failure)
 }
 

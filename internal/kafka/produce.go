@@ -66,7 +66,7 @@ func (c *Conn) Receive(ctx context.Context, p *Produce) error {
 		return err
 	}
 	defer buf.Return()
-	c.cluster.timeProduce(time.Since(p.sent))
+	c.cluster.stopwatches.Produce.stop(p.sent)
 	index := make(map[wireName]*Outgoing, len(p.Batches))
 	for i := range p.Batches {
 		index[nameOf(p.Batches[i].Route, p.version)] = &p.Batches[i]

@@ -1,7 +1,8 @@
 package kafka
 
+// Which brokers can be reached, and for how long their certificates last.
+
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -10,99 +11,135 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"mirrord/internal/status"
 )
 
-// addresses gives the advertised brokers' ids by address, or else the seeds with -1.
-func (c *Cluster) addresses(seeds bool) map[string]int32 {
-	all := map[string]int32{}
-	for _, seed := range c.seeds {
-		if seeds || len(c.Metadata().Brokers) == 0 {
-			all[seed] = -1
-		}
-	}
-	for id, addr := range c.Metadata().Brokers {
-		all[addr] = id
-	}
-	return all
+// seedID stands for the broker id of a bootstrap address.
+const seedID = -1
+
+var (
+	errNotReached = errors.New("not reached yet")
+	errSilent     = errors.New("it does not answer")
+)
+
+// Reachability is how a cluster answered when it was last asked for metadata.
+type Reachability struct {
+	// Err is nil only if it did answer.
+	Err error
+	// LastContact is zero if it never has.
+	LastContact time.Time
+	Brokers     []BrokerReach
 }
 
-func brokerStatus(id int32, addr string, err error) status.Broker {
-	b := status.Broker{ID: id, Address: addr, Reachable: new(err == nil)}
-	if err != nil {
-		b.Stage, b.Error = StageKafka, err.Error()
-	}
-	if failure, ok := errors.AsType[*ConnectError](err); ok {
-		b.Stage = failure.Stage
-	}
-	return b
+// BrokerReach is how the last attempt to connect to one address went.
+type BrokerReach struct {
+	ID      int32 // -1 for a seed
+	Address string
+	Tried   bool
+	Err     error
+
+	// Only Probe gives the negotiated versions.
+	FetchVersion   int16
+	ProduceVersion int16
 }
 
-// Status says how the cluster answered when it was last asked for metadata.
-func (c *Cluster) Status() status.Cluster {
-	s := status.Cluster{Name: c.Name, ID: c.ID(), Error: "not reached yet", Brokers: c.brokers(), Certificates: c.Certificates()}
-	if taken := c.Metadata().Taken; !taken.IsZero() {
-		s.LastContact = &taken
-	}
-	switch outcome, since := c.outcome.Load(), c.asking.Load(); {
-	case outcome != nil && *outcome != nil:
-		s.Error = (*outcome).Error()
-	case since != nil && time.Since(*since) > brokerTimeout:
-		s.Error = "it does not answer"
-	case outcome != nil:
-		s.Up, s.Error = true, ""
-	}
-	return s
+// CertificateExpiry is when certificates expire. A time is zero if it is not known.
+type CertificateExpiry struct {
+	Client time.Time
+	Trust  time.Time
+	Broker time.Time // the earliest of all brokers
 }
 
-// brokers says how the last attempt to reach each broker went.
-func (c *Cluster) brokers() (all []status.Broker) {
-	addresses := c.addresses(false)
+// Reachability reports what is already known, and sends nothing.
+func (c *Cluster) Reachability() Reachability {
+	meta := c.Metadata()
+	brokers := c.addresses(meta, len(meta.Brokers) == 0)
+
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, addr := range slices.Sorted(maps.Keys(addresses)) {
-		err, tried := c.reach[addr]
-		if all = append(all, brokerStatus(addresses[addr], addr, err)); !tried {
-			all[len(all)-1].Reachable = nil
+	for i := range brokers {
+		b := &brokers[i]
+		b.Err, b.Tried = c.reach[b.Address]
+	}
+	c.mu.Unlock()
+
+	return Reachability{Err: c.refreshError(), LastContact: meta.Taken, Brokers: brokers}
+}
+
+// refreshError does not let an old success stand while a newer request hangs.
+func (c *Cluster) refreshError() error {
+	outcome := c.outcome.Load()
+	askedAt := c.asking.Load()
+
+	switch {
+	case outcome != nil && *outcome != nil:
+		return *outcome
+	case askedAt != nil && time.Since(*askedAt) > brokerTimeout:
+		return errSilent
+	case outcome == nil:
+		return errNotReached
+	default:
+		return nil
+	}
+}
+
+// addresses lists the advertised brokers, and the seeds if asked to, by address.
+func (c *Cluster) addresses(meta *Metadata, withSeeds bool) []BrokerReach {
+	ids := map[string]int32{}
+	if withSeeds {
+		for _, seed := range c.seeds {
+			ids[seed] = seedID
 		}
+	}
+	for id, addr := range meta.Brokers {
+		ids[addr] = id
+	}
+
+	var all []BrokerReach
+	for _, addr := range slices.Sorted(maps.Keys(ids)) {
+		all = append(all, BrokerReach{ID: ids[addr], Address: addr})
 	}
 	return all
 }
 
 // Probe opens a connection to every seed and every advertised broker.
-func (c *Cluster) Probe(ctx context.Context) []status.Broker {
-	addresses := c.addresses(true)
-	all := make([]status.Broker, len(addresses))
+func (c *Cluster) Probe(ctx context.Context) []BrokerReach {
+	all := c.addresses(c.Metadata(), true)
+
 	var wg sync.WaitGroup
-	for i, addr := range slices.Sorted(maps.Keys(addresses)) {
-		wg.Go(func() {
-			conn, err := c.dial(ctx, addr)
-			if all[i] = brokerStatus(addresses[addr], addr, err); err == nil {
-				all[i].Fetch, all[i].Produce = conn.version(kmsg.Fetch, newestFetch), conn.version(kmsg.Produce, newestProduce)
-				conn.Close()
-			}
-		})
+	for i := range all {
+		wg.Go(func() { c.probe(ctx, &all[i]) })
 	}
 	wg.Wait()
 	return all
 }
 
-// Certificates lists when the certificates of this connection's two ends run out.
-func (c *Cluster) Certificates() (all []status.Certificate) {
-	identity, trust := c.TLS.Expiry()
+func (c *Cluster) probe(ctx context.Context, b *BrokerReach) {
+	b.Tried = true
+	conn, err := c.dial(ctx, b.Address)
+	if err != nil {
+		b.Err = err
+		return
+	}
+	defer conn.Close()
+
+	b.FetchVersion = conn.version(kmsg.Fetch, newestFetch)
+	b.ProduceVersion = conn.version(kmsg.Produce, newestProduce)
+}
+
+// Certificates says when the certificates of the connections' two ends expire.
+func (c *Cluster) Certificates() CertificateExpiry {
+	var expiry CertificateExpiry
+	expiry.Client, expiry.Trust = c.TLS.Expiry()
+
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	var broker time.Time
 	for _, addr := range c.Metadata().Brokers {
-		if ends := c.certificates[addr]; !ends.IsZero() && ends.Before(cmp.Or(broker, ends.Add(1))) {
-			broker = ends
+		ends := c.certificates[addr]
+		if ends.IsZero() {
+			continue
+		}
+		if expiry.Broker.IsZero() || ends.Before(expiry.Broker) {
+			expiry.Broker = ends
 		}
 	}
-	for _, certificate := range []status.Certificate{{Role: "client", Expires: identity}, {Role: "trust", Expires: trust}, {Role: "broker", Expires: broker}} {
-		if !certificate.Expires.IsZero() {
-			all = append(all, certificate)
-		}
-	}
-	return all
+	return expiry
 }

@@ -105,7 +105,8 @@ func (s *Session) pending(newest int16) (all []*wanted) {
 
 // Fetch asks for the session's partitions, and calls visit for each one answered.
 func (c *Conn) Fetch(ctx context.Context, opt FetchOptions, s *Session, visit func(Want, *Fetched)) error {
-	defer func(began time.Time) { c.cluster.timeFetch(time.Since(began)) }(time.Now())
+	defer c.cluster.stopwatches.Fetch.stop(time.Now())
+
 	err := c.interruptible(ctx, func() error { return c.fetch(ctx, opt, s, visit) })
 	if err != nil {
 		s.Restart()

@@ -23,6 +23,7 @@ import (
 	"mirrord/internal/coalesce"
 	"mirrord/internal/kafka"
 	"mirrord/internal/memory"
+	"mirrord/internal/metrics"
 	"mirrord/internal/notice"
 	"mirrord/internal/pause"
 	"mirrord/internal/status"
@@ -49,6 +50,7 @@ var errNoSource = errors.New("the source has not been reached yet")
 type Options struct {
 	Source     *ingest.Source
 	Target     kafka.Options
+	Timings    *metrics.Timings
 	Config     *config.Config
 	Mirrors    []*config.Mirror
 	Spool      *spool.Spool
@@ -121,7 +123,7 @@ func NewLink(opt Options, changed pause.Signal) *Link {
 	for _, m := range opt.Mirrors {
 		k.paces[m], k.refresh = &pause.Pace{Rate: m.MaxBandwidth}, min(k.refresh, m.RefreshInterval)
 	}
-	k.ledger, k.timeDelivery = openLedger(k), opt.Target.Timings.Deliveries(opt.Source.Kafka().Name, opt.Target.Name)
+	k.ledger, k.timeDelivery = openLedger(k), opt.Timings.Deliveries(opt.Source.Kafka().Name, opt.Target.Name)
 	opt.Target.ID = k.ledger.ClusterID
 	k.cluster = kafka.NewCluster(opt.Target)
 	k.keeper = topics.NewKeeper(k.cluster, k, opt.Log)

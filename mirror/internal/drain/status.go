@@ -11,6 +11,7 @@ import (
 
 	"github.com/IBM/sarama"
 
+	"mirrord/internal/clusters"
 	"mirrord/internal/kafka"
 	"mirrord/internal/status"
 	"mirrord/mirror/internal/ingest"
@@ -41,7 +42,7 @@ func statusOf(report []status.Lane, lanes []*lane) []status.Lane {
 }
 
 // Cluster reports on the target.
-func (k *Link) Cluster() status.Cluster { return k.cluster.Status() }
+func (k *Link) Cluster() status.Cluster { return clusters.Status(k.cluster) }
 
 func (l *lane) bareStatus() status.Lane {
 	s := status.Lane{Source: l.mirror.Source, Target: l.link.Target.Name, Topic: l.source.Topic, Partition: l.source.Partition, TargetTopic: l.target.Topic}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"mirrord/config"
+	"mirrord/internal/clusters"
 	"mirrord/internal/kafka"
 	"mirrord/internal/status"
 )
@@ -25,36 +26,48 @@ type check struct {
 
 // Run checks every cluster and every mirror.
 func Run(ctx context.Context, cfg *config.Config) status.Preflight {
-	c := &check{cfg: cfg, clusters: map[string]*kafka.Cluster{}}
+	const fetchMemory = 16 << 20
+
 	names := slices.Sorted(maps.Keys(cfg.Clusters))
-	clusters := make([]*kafka.Cluster, len(names))
-	c.Clusters, c.Topics, c.Findings = make([]status.Cluster, len(names)), []status.Choice{}, []status.Finding{}
+	c := &check{cfg: cfg, clusters: map[string]*kafka.Cluster{}}
+	c.Clusters = make([]status.Cluster, len(names))
+	// Empty and not nil, so that the JSON has lists.
+	c.Topics = []status.Choice{}
+	c.Findings = []status.Finding{}
+
+	clients := make([]*kafka.Cluster, len(names))
 	var wg sync.WaitGroup
 	for i, name := range names {
-		clusters[i] = kafka.NewCluster(kafka.Options{Name: name, Cluster: cfg.Clusters[name], FetchMemory: 16 << 20})
-		defer clusters[i].Close()
-		wg.Go(func() {
-			_, _ = clusters[i].Refresh(ctx) // its status has the outcome
-			brokers := clusters[i].Probe(ctx)
-			c.Clusters[i] = clusters[i].Status()
-			c.Clusters[i].Brokers = brokers
-		})
+		clients[i] = kafka.NewCluster(clusters.Options(cfg, name, fetchMemory, nil))
+		defer clients[i].Close()
+		wg.Go(func() { c.Clusters[i] = clusters.Probe(ctx, clients[i]) })
 	}
 	wg.Wait()
+
 	for i, found := range c.Clusters {
-		if c.judgeCluster(found); found.Up {
-			c.clusters[found.Name] = clusters[i]
+		c.judgeCluster(found)
+		if found.Up {
+			c.clusters[found.Name] = clients[i]
 		}
 	}
+
 	for i := range cfg.Mirrors {
-		for _, target := range cfg.Mirrors[i].Targets {
-			if source := c.clusters[cfg.Mirrors[i].Source]; source != nil {
-				(&flow{check: c, mirror: &cfg.Mirrors[i], source: source, target: c.clusters[target], targetName: target}).run(ctx)
-			}
-		}
+		c.checkMirror(ctx, &cfg.Mirrors[i])
 	}
 	c.mergeChoices()
 	return c.Preflight
+}
+
+func (c *check) checkMirror(ctx context.Context, m *config.Mirror) {
+	source := c.clusters[m.Source]
+	if source == nil {
+		return
+	}
+
+	for _, target := range m.Targets {
+		f := &flow{check: c, mirror: m, source: source, target: c.clusters[target], targetName: target}
+		f.run(ctx)
+	}
 }
 
 func (c *check) find(warning bool, kind, subject, text string) {
