@@ -25,6 +25,7 @@ import (
 	"mirrord/mirror/internal/drain"
 	"mirrord/mirror/internal/ingest"
 	"mirrord/mirror/internal/policy"
+	"mirrord/mirror/internal/retention"
 	"mirrord/spool"
 )
 
@@ -40,6 +41,7 @@ type Daemon struct {
 	spool      *spool.Spool
 	workspaces *memory.Workspaces
 	sources    []*ingest.Source
+	retention  []*retention.Service // one for each source
 	links      []*drain.Link
 	cleaner    *compaction.Cleaner
 	timings    *metrics.Timings
@@ -95,6 +97,7 @@ func Open(cfg *config.Config, log *slog.Logger) (*Daemon, error) {
 			}
 		})
 		d.sources, d.links = append(d.sources, source), append(d.links, links...)
+		d.retention = append(d.retention, retention.New(source, cfg.Spool.RetentionCheckInterval))
 	}
 	d.cleaner = compaction.New(compaction.Options{
 		Threads: cfg.Cleaner.Threads, DedupeBytes: cfg.Cleaner.DedupeBuffer, BytesPerSecond: cfg.Cleaner.MaxIO,
@@ -105,8 +108,8 @@ func Open(cfg *config.Config, log *slog.Logger) (*Daemon, error) {
 }
 
 func (d *Daemon) compactable() (all []compaction.Candidate) {
-	for _, source := range d.sources {
-		all = append(all, source.Compactable(d.once.Load())...)
+	for _, r := range d.retention {
+		all = append(all, r.Compactable(d.once.Load())...)
 	}
 	return all
 }
@@ -124,7 +127,6 @@ func (d *Daemon) openSource(name string, all flows) *ingest.Source {
 	return ingest.Open(ingest.Options{
 		Cluster: d.clusterOptions(name, d.cfg.Memory/4/int64(len(all.sources()))),
 		Spool:   d.spool, Workspaces: d.workspaces, Log: d.log.With("source", name), Refresh: quickest.RefreshInterval,
-		RetentionCheck: d.cfg.Spool.RetentionCheckInterval,
 		Policy: func(topic string, settings map[string]string) *policy.Policy {
 			return policy.For(d.cfg, name, topic, settings)
 		},
@@ -184,6 +186,9 @@ func (d *Daemon) Run(ctx context.Context, once bool) error {
 	var wg sync.WaitGroup
 	for _, source := range d.sources {
 		wg.Go(func() { source.Run(running) })
+	}
+	for _, r := range d.retention {
+		wg.Go(func() { r.Run(running) })
 	}
 	for _, link := range d.links {
 		wg.Go(func() { link.Run(running) })

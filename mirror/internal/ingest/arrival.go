@@ -77,16 +77,6 @@ func thin(all []arrival) []arrival {
 	return slices.Delete(all, best, best+1)
 }
 
-// forgetArrivals drops those that every target has.
-func (p *Partition) forgetArrivals(log *spool.Log, delivered int64) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	generation := log.Identity().Generation
-	p.arrivals = slices.DeleteFunc(p.arrivals, func(a arrival) bool {
-		return a.Generation < generation || a.Generation == generation && a.End <= delivered
-	})
-}
-
 // Span is the time within which a record reached the source.
 type Span struct{ From, At int64 }
 
@@ -142,7 +132,7 @@ func (s *Source) currentArrivals() arrivals {
 	recent := time.Now().Add(-s.StaleAfter()).UnixMilli()
 	for _, p := range s.Partitions() {
 		// In a fleet, another daemon's partitions would fill the note.
-		ours := p.wanted.Load() || slices.ContainsFunc(p.Logs(), func(l *spool.Log) bool { return l.Bytes() > 0 })
+		ours := p.fetching.Load() || slices.ContainsFunc(p.Logs(), func(l *spool.Log) bool { return l.Bytes() > 0 })
 		p.mu.Lock()
 		if len(p.arrivals) > 0 && ours {
 			note.Partitions[p.String()] = slices.Clone(p.arrivals)

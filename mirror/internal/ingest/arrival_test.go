@@ -52,7 +52,7 @@ func TestTheNoteLeavesOutPartitionsThatAnotherDaemonFetches(t *testing.T) {
 	s := &Source{partitions: map[kafka.TopicPartition]*Partition{}}
 	for i := range int32(10) {
 		p := &Partition{TopicPartition: kafka.TopicPartition{Topic: "topic", Partition: i}, arrivals: []arrival{{End: 1}}}
-		p.wanted.Store(i == 3)
+		p.fetching.Store(i == 3)
 		s.partitions[p.TopicPartition] = p
 	}
 	if noted := s.currentArrivals().Partitions; len(noted) != 1 || noted["topic-3"] == nil {

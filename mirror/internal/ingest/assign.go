@@ -80,7 +80,7 @@ func (s *Source) assign(pools map[kafka.Pool][]*fetcher, start func(*fetcher)) {
 		if kafka.Is(err, kafka.ErrLeaderNotAvailable) {
 			s.changed.Raise()
 		}
-		if at, f := (kafka.Pool{Broker: route.Broker, Bulk: p.heavy(now)}), p.fetcher.Load(); err != nil || !p.wanted.Load() {
+		if at, f := (kafka.Pool{Broker: route.Broker, Bulk: p.heavy(now)}), p.fetcher.Load(); err != nil || !p.fetching.Load() {
 			p.fetcher.Store(nil)
 		} else if f != nil && f.Pool == at {
 			shares[f] = append(shares[f], p)

@@ -87,7 +87,7 @@ func (s *Source) describe(ctx context.Context, meta *kafka.Metadata, topics []st
 func (s *Source) examine(ctx context.Context, meta *kafka.Metadata, topics []string) {
 	var due []*Partition
 	var names []kafka.TopicPartition
-	recent := time.Now().Add(-s.Refresh/2 - fetchWait - s.pace())
+	recent := time.Now().Add(-s.Refresh/2 - fetchWait - s.Pace())
 	for _, topic := range topics {
 		id, policy := meta.Topics[topic].ID, s.PolicyOf(topic)
 		for i := range meta.Topics[topic].Leaders {

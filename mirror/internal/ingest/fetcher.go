@@ -103,7 +103,7 @@ func (f *fetcher) disconnect() {
 func (f *fetcher) gather() (wait time.Duration) {
 	meta, now, due := f.source.cluster.Metadata(), time.Now(), f.again
 	assigned := f.assigned.Load()
-	pace := f.source.pace()
+	pace := f.source.Pace()
 	sweep := !f.session.Incremental() || assigned != f.swept || now.Sub(f.sweptAt) > fetchWait/2+3*pace
 	if sweep {
 		f.swept, f.sweptAt, due = assigned, now, *assigned

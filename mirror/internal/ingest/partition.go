@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"errors"
+	"log/slog"
 	"math"
 	"slices"
 	"sync"
@@ -15,26 +16,6 @@ import (
 
 // ErrTopicGone is a partition's trouble while the source does not list it.
 var ErrTopicGone = errors.New("the source no longer lists the partition, so it seems to have been deleted")
-
-// Subscriber is a reader of a partition.
-type Subscriber interface {
-	// Wake says that there may be more to read. It must not block.
-	Wake()
-	// Need says from where on the subscriber still needs the spool.
-	Need() Need
-	// Wants reports whether the partition should be fetched for the subscriber.
-	Wants() bool
-}
-
-// Need is a subscriber's place.
-type Need struct {
-	Log     string
-	TopicID kafka.TopicID
-	Next    int64 // negative if it needs everything, and math.MaxInt64 if nothing
-	Epoch   int32 // of Next-1
-	// Sure says that the log may skip ahead to Next.
-	Sure bool
-}
 
 // View is what the source last said of a partition.
 type View struct {
@@ -59,16 +40,10 @@ type Partition struct {
 	seenBefore int64        // and last saw it then
 	newest     atomic.Int64 // the time of the last batch fetched
 
-	wanted   atomic.Bool // by some subscriber
+	fetching atomic.Bool // some subscriber wants it
 	fetcher  atomic.Pointer[fetcher]
 	replica  atomic.Pointer[replica]
 	behindAt atomic.Int64 // when a fetch last showed a backlog
-
-	// Only Source.tidy uses these.
-	established map[*spool.Log]bool  // recovered, or delivered from
-	expired     map[*spool.Log]int64 // where retention ends
-	ages        map[version]scanned
-	aged        time.Time
 
 	mu         sync.Mutex
 	subscribed []Subscriber // replaced, never changed in place
@@ -87,33 +62,6 @@ type doubt struct {
 	since    time.Time
 	lowest   int64 // the lowest end that the source has reported since
 }
-
-// Subscribe adds a subscriber. Only the function given to Attach may call it, since
-// records that a later one needs may have been released.
-func (p *Partition) Subscribe(s Subscriber) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.subscribed = append(slices.Clip(p.subscribed), s)
-}
-
-// Unsubscribe removes a subscriber. Without any, the partition keeps what it has spooled
-// and fetches no more.
-func (p *Partition) Unsubscribe(s Subscriber) {
-	p.mu.Lock()
-	p.subscribed = slices.DeleteFunc(slices.Clone(p.subscribed), func(other Subscriber) bool { return other == s })
-	p.mu.Unlock()
-
-	p.Release()
-}
-
-func (p *Partition) subscribers() []Subscriber {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.subscribed
-}
-
-// Release tells the source that a subscriber's Need or Wants has changed.
-func (p *Partition) Release() { p.source.Release() }
 
 // Contact tells how the latest look at the partition's cluster went.
 func (p *Partition) Contact() Contact { return p.source.Contact() }
@@ -172,12 +120,6 @@ func (p *Partition) View() View {
 	return p.view
 }
 
-func (p *Partition) wake() {
-	for _, f := range p.subscribers() {
-		f.Wake()
-	}
-}
-
 func (p *Partition) observe(start, stable, end int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -198,18 +140,6 @@ func (p *Partition) confirm(now time.Time) {
 	if v := &p.view; !v.Seen.IsZero() && p.doubt == nil {
 		v.Seen, v.LastError = now, nil
 	}
-}
-
-// setWanted starts or stops fetching. A release must come first, since a new
-// subscriber may be far past the log's end.
-func (p *Partition) setWanted(wanted bool) {
-	if p.wanted.Swap(wanted) != wanted {
-		p.source.unbalanced.Raise()
-	}
-}
-
-func (p *Partition) subscribersWant() bool {
-	return slices.ContainsFunc(p.subscribers(), Subscriber.Wants)
 }
 
 // setError notes how the last fetch went, and holds off the next for delay.
@@ -258,3 +188,15 @@ func (p *Partition) begin(topicID kafka.TopicID, start int64) error {
 
 // TopicID is the id of the topic that a log was fetched from.
 func TopicID(l *spool.Log) kafka.TopicID { return kafka.TopicID(l.Identity().TopicID) }
+
+// ReportDroppedTombstones counts and logs tombstones that left the spool before every target had them.
+func (p *Partition) ReportDroppedTombstones(n int64) {
+	if n == 0 {
+		return
+	}
+
+	p.source.count(p.Topic, func(c *Counts) { c.DroppedTombstones += n })
+	p.source.notices.Post("tombstones "+p.Topic, slog.LevelError,
+		"tombstones were dropped before delivery, so a target may keep values that the source deleted", "class "+p.Policy().Name,
+		slog.String("topic", p.Topic), slog.Int("partition", int(p.Partition)), slog.Int64("tombstones", n))
+}

@@ -175,8 +175,8 @@ func (p *Partition) refine(data []byte, alone bool) (out, rest []byte, err error
 	if policy.MaxAge == 0 {
 		return out, rest, err
 	}
-	expiry := compaction.Expiry{Cutoff: policy.Cutoff(), Undelivered: p.delivered(p.Latest())}
-	defer func() { p.reportTombstones(expiry.Tombstones) }()
+	expiry := compaction.Expiry{Cutoff: policy.Cutoff(), Undelivered: p.Delivered(p.Latest())}
+	defer func() { p.ReportDroppedTombstones(expiry.Tombstones) }()
 	var young []byte
 	for b, after, _ := batch.Split(out); b != nil; b, after, _ = batch.Split(after) {
 		before, state := len(young), expiry

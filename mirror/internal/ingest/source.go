@@ -23,17 +23,21 @@ import (
 )
 
 const (
-	noteName     = "source"
-	releaseEvery = time.Second
+	noteName = "source"
+	// stallCheckEvery is how often stalls are looked for, and stallAfter how long an error must
+	// have lasted to be one.
+	stallCheckEvery = 500 * time.Millisecond
+	stallAfter      = 2 * time.Second
 )
 
 // Options describes a source.
 type Options struct {
-	Cluster                 kafka.Options
-	Spool                   *spool.Spool
-	Workspaces              *memory.Workspaces
-	Log                     *slog.Logger
-	Refresh, RetentionCheck time.Duration
+	Cluster    kafka.Options
+	Spool      *spool.Spool
+	Workspaces *memory.Workspaces
+	Log        *slog.Logger
+	// Refresh is how often topics and their configs are read again.
+	Refresh time.Duration
 	// Policy works out a topic's policy from its policy.SourceSettings.
 	Policy func(topic string, settings map[string]string) *policy.Policy
 	// Selects reports whether any mirror wants a topic.
@@ -151,10 +155,7 @@ func compare(a, b kafka.TopicPartition) int {
 }
 
 func (s *Source) newPartition(tp kafka.TopicPartition, logs []*spool.Log) *Partition {
-	p := &Partition{TopicPartition: tp, source: s, logs: logs, established: map[*spool.Log]bool{}}
-	for _, l := range logs {
-		p.established[l] = true
-	}
+	p := &Partition{TopicPartition: tp, source: s, logs: logs}
 	p.recovered, p.arrivals = len(logs) > 0, s.earlier.Partitions[tp.String()]
 	p.seenBefore = cmp.Or(s.earlier.Trailing[tp.String()], s.earlier.Seen)
 	p.setPolicy(s.PolicyOf(tp.Topic))
@@ -188,7 +189,7 @@ func (s *Source) count(topic string, change func(*Counts)) {
 
 func (s *Source) add(p *Partition) {
 	s.attach(p)
-	p.setWanted(p.subscribersWant())
+	p.SetFetching(p.Wanted())
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.partitions[p.TopicPartition], s.sorted = p, nil
@@ -237,16 +238,16 @@ func (s *Source) Partitions() []*Partition {
 // StaleAfter is the age from which a partition's View no longer tells where the source ends.
 func (s *Source) StaleAfter() time.Duration { return 2*s.Refresh + 5*time.Second }
 
-// pace spaces out the chores that visit every partition, so that many idle ones cost little.
-func (s *Source) pace() time.Duration {
+// Pace spaces out the loops that visit every partition, so that many idle ones cost little.
+func (s *Source) Pace() time.Duration {
 	return min(time.Duration(len(s.Partitions()))*500*time.Microsecond, s.Refresh, 5*time.Second)
 }
 
-// Run ingests until ctx ends.
+// Run ingests until ctx ends. A retention.Service must run beside it.
 func (s *Source) Run(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	wg.Go(func() { s.tidy(ctx) })
+	wg.Go(func() { s.watchStalls(ctx) })
 	wg.Go(func() { s.keepArrivals(ctx) })
 	var backoff pause.Backoff
 	for first := true; ; first = false {
@@ -278,18 +279,43 @@ func (s *Source) Run(ctx context.Context) {
 // Release brings forward the next removal of delivered segments.
 func (s *Source) Release() { s.freed.Raise() }
 
-// sumUp logs, in one line, the partitions that have not been ingested for a while.
-func (s *Source) sumUp(ctx context.Context) {
-	stalled := slices.DeleteFunc(slices.Clone(s.Partitions()), func(p *Partition) bool {
-		v := p.View()
-		return v.LastError == nil || errors.Is(v.LastError, ErrTopicGone) || time.Since(v.Since) < 2*time.Second
-	})
-	if len(stalled) == 0 {
-		s.notices.Clear("stalled", "ingest goes on again")
-	} else if err := stalled[0].View().LastError; err != nil && s.Contact().Err == nil && ctx.Err() == nil {
-		s.notices.Post("stalled", slog.LevelWarn, "ingest is paused and resumes by itself", err.Error(), slog.Int("partitions", len(stalled)),
-			slog.String("topic", stalled[0].Topic), slog.Int("partition", int(stalled[0].Partition)))
+// AwaitRelease waits until Release is called or d has passed, and reports false if ctx ended.
+// It is for the one goroutine that removes segments.
+func (s *Source) AwaitRelease(ctx context.Context, d time.Duration) bool { return s.freed.Wait(ctx, d) }
+
+func (s *Source) watchStalls(ctx context.Context) {
+	for pause.For(ctx, stallCheckEvery+2*s.Pace()) {
+		s.logStalls()
 	}
+}
+
+// logStalls logs, in one line, the partitions that have not been ingested for a while.
+func (s *Source) logStalls() {
+	var first *Partition
+	var cause error
+	stalled := 0
+	for _, p := range s.Partitions() {
+		v := p.View()
+		if v.LastError == nil || errors.Is(v.LastError, ErrTopicGone) || time.Since(v.Since) < stallAfter {
+			continue
+		}
+
+		stalled++
+		if first == nil {
+			first = p
+			cause = v.LastError
+		}
+	}
+
+	if first == nil {
+		s.notices.Clear("stalled", "ingest has resumed")
+		return
+	}
+	if s.Contact().Err != nil {
+		return // that the source cannot be reached is logged already
+	}
+	s.notices.Post("stalled", slog.LevelWarn, "ingest is paused and resumes by itself", cause.Error(),
+		slog.Int("partitions", stalled), slog.String("topic", first.Topic), slog.Int("partition", int(first.Partition)))
 }
 
 func (s *Source) saveNote() error {

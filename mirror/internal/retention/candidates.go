@@ -1,0 +1,34 @@
+package retention
+
+import "mirrord/compaction"
+
+// Compactable lists the logs that the cleaner may work on. With once, records that came
+// after the start, and may never be delivered, displace none. Any goroutine may call it.
+func (s *Service) Compactable(once bool) []compaction.Candidate {
+	var candidates []compaction.Candidate
+	for _, p := range s.source.Partitions() {
+		policy := p.Policy()
+		if policy.Compaction == nil {
+			continue
+		}
+
+		var limit int64
+		if once {
+			limit = max(1, p.View().FirstEnd)
+		}
+
+		for _, log := range p.Logs() {
+			candidates = append(candidates, compaction.Candidate{
+				Log:         log,
+				Policy:      *policy.Compaction,
+				Delivered:   p.Delivered(log),
+				Retained:    policy.Retains(),
+				Limit:       limit,
+				SourceStart: p.View().Start,
+				MergeBytes:  policy.RetentionBytes / 8,
+				MergeWindow: policy.SegmentSpan(),
+			})
+		}
+	}
+	return candidates
+}
