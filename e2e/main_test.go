@@ -19,6 +19,7 @@ var (
 	realKafka = flag.Bool("real", false, "run on Apache Kafka, which needs Java 17 and Maven")
 	withRace  = flag.Bool("race-binary", false, "build mirrord with the race detector")
 	seed      = flag.Uint64("seed", 1, "seed of the random faults")
+	prebuilt  = flag.String("binary", "", "run this mirrord, by its absolute path, instead of building one")
 
 	program string
 )
@@ -33,6 +34,9 @@ func run(m *testing.M) int {
 	dir, err := os.MkdirTemp("", "mirrord-e2e-")
 	if err == nil {
 		defer os.RemoveAll(dir)
+		program = *prebuilt
+	}
+	if err == nil && program == "" {
 		program, err = daemon.Build(context.Background(), dir, fmt.Sprintf("-race=%t", *withRace))
 	}
 	if err != nil {

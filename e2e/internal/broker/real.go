@@ -34,6 +34,8 @@ type Options struct {
 	Listeners []string
 	// Namespace and Host place a cluster of one broker elsewhere than on our loopback.
 	Namespace, Host string
+	// Saved is a directory that Save wrote. A cluster of one broker starts from a copy of it.
+	Saved string
 }
 
 // Real is an Apache Kafka cluster on loopback. Its brokers are numbered from 1.
@@ -84,7 +86,9 @@ func (c *Real) boot(ctx context.Context) (err error) {
 func (c *Real) install(ctx context.Context, node int) error {
 	name := fmt.Sprintf("broker-%d.properties", node)
 	err := writeFiles(c.dir, map[string]string{name: c.settings(node)})
-	if err == nil && !c.Release.zooKeeper() {
+	if err == nil && c.Saved != "" {
+		err = os.CopyFS(c.DataDir(node), os.DirFS(c.Saved))
+	} else if err == nil && !c.Release.zooKeeper() {
 		_, err = c.Release.Tool(ctx, "kafka.tools.StorageTool", "format", "-c", filepath.Join(c.dir, name), "-t", c.id)
 	}
 	if err != nil {
