@@ -1,0 +1,134 @@
+package compat
+
+// Commands and flags, as the program shows and parses them.
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Program runs a command line, and gives all that it printed and whether it succeeded.
+type Program func(args ...string) (output string, ok bool)
+
+var (
+	commandList  = regexp.MustCompile(`(?s)Available Commands:\n(.*?)\n\n`)
+	flagLine     = regexp.MustCompile(`(?m)^ +(?:(-\w), )?(--[\w.-]+) .*?(?:\(default "?(.*?)"?\))?$`)
+	unknownFlag  = regexp.MustCompile(`unknown flag: (--[\w.-]+)`)
+	refusedValue = regexp.MustCompile(`for "(?:-\w, )?(--[\w.-]+)" flag`)
+)
+
+// probes tell a flag's type, which the help does not name: it is that of the first value
+// that the flag takes.
+var probes = []struct{ value, takes string }{
+	{value: `a"b`, takes: "text"},
+	{value: "a,b", takes: "a list of texts"},
+	{value: "true", takes: "true or false"},
+	{value: "1s", takes: "a duration"},
+	{value: "1,2", takes: "a list of integers"},
+	{value: "1.5", takes: "a number"},
+	{value: "5000000000", takes: "a 64-bit integer"},
+	{value: "1", takes: "a 32-bit integer"},
+}
+
+// Flags describes every command, and each of its flags with its type and default. The flags
+// in hidden are tried on each command too, whether or not its help lists them.
+func Flags(run Program, hidden []string) (Facts, error) {
+	return commandFacts(run, nil, hidden)
+}
+
+func commandFacts(run Program, command, hidden []string) (Facts, error) {
+	name := strings.Join(append([]string{"mirrord"}, command...), " ")
+	help, ok := run(append(slices.Clone(command), "--help")...)
+	if !ok {
+		return nil, fmt.Errorf("%s --help: %s", name, help)
+	}
+
+	var facts Facts
+	facts.Add(name, "is a command")
+	var listed []string
+	for _, match := range flagLine.FindAllStringSubmatch(help, -1) {
+		short, flag, fallback := match[1], match[2], match[3]
+		if flag == "--help" {
+			continue // every probe ends with it
+		}
+
+		listed = append(listed, flag)
+		facts.Add(name+" "+flag, fmt.Sprintf("default %q", fallback))
+		if short != "" {
+			facts.Add(name+" "+flag, "also "+short)
+		}
+	}
+
+	kinds, err := flagTypes(run, command, slices.Concat(listed, hidden))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	for flag, takes := range kinds {
+		facts.Add(name+" "+flag, "takes "+takes)
+	}
+
+	for _, member := range subcommands(help) {
+		more, err := commandFacts(run, append(slices.Clone(command), member), hidden)
+		if err != nil {
+			return nil, err
+		}
+		facts = append(facts, more...)
+	}
+	return facts, nil
+}
+
+// subcommands leaves out the two that cobra adds.
+func subcommands(help string) []string {
+	list := commandList.FindStringSubmatch(help)
+	if list == nil {
+		return nil
+	}
+
+	var names []string
+	for line := range strings.Lines(list[1]) {
+		names = append(names, strings.Fields(line)[0])
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return name == "help" || name == "completion" })
+}
+
+// flagTypes gives all flags their first probe at once, and moves whichever is refused on to
+// its next, until the command line parses. With --help, nothing but parsing happens.
+func flagTypes(run Program, command, flags []string) (map[string]string, error) {
+	probeOf := map[string]int{}
+	for _, flag := range flags {
+		probeOf[flag] = 0
+	}
+
+	for {
+		args := slices.Clone(command)
+		for _, flag := range slices.Sorted(maps.Keys(probeOf)) {
+			args = append(args, flag+"="+probes[probeOf[flag]].value)
+		}
+		output, ok := run(append(args, "--help")...)
+		if ok {
+			break
+		}
+
+		unknown := unknownFlag.FindStringSubmatch(output)
+		refused := refusedValue.FindStringSubmatch(output)
+		switch {
+		case unknown != nil && slices.Contains(flags, unknown[1]):
+			delete(probeOf, unknown[1])
+		case refused != nil && probeOf[refused[1]]+1 < len(probes):
+			probeOf[refused[1]]++
+		case refused != nil && slices.Contains(flags, refused[1]):
+			delete(probeOf, refused[1]) // it takes no probe, so no type is stated
+		default:
+			return nil, fmt.Errorf("the flags were refused for another reason than a value: %s", output)
+		}
+	}
+
+	kinds := map[string]string{}
+	for flag, probe := range probeOf {
+		kinds[flag] = probes[probe].takes
+	}
+	return kinds, nil
+}
