@@ -9,13 +9,21 @@ export GOFLAGS += -trimpath
 NFPM := bin/nfpm-v2.45.2
 VERSION ?= $(shell git describe --tags --match 'v*' 2>/dev/null || echo v0.0.0)
 
-.PHONY: build test race race-build e2e soak alerts dist test-dist lint bench fuzz rehearsal
+.PHONY: build test compat pin race race-build e2e soak alerts dist test-dist lint bench fuzz rehearsal
 
 build: ## a static binary in bin/
 	go build -o bin/mirrord ./cmd/mirrord
 
 test: ## everything that needs only Go
 	go test ./...
+
+compat: ## this build against the interface and the stored data of each pinned release
+	go test ./e2e -count 1 -run TestCompat
+
+pin: ## records this checkout as the release NAME; BINARY=/usr/bin/mirrord runs that; needs root, Java 17 and Maven
+	@test -n "$(NAME)" || { echo 'give the release a name: make pin NAME=v1.2.0' >&2; exit 2; }
+	unshare --uts sh -c 'hostname release && go test ./e2e -count 1 -real -run "TestRecordStoredData|TestCompat" \
+		-skip TestCompatStoredData -pin "$(NAME)" -binary "$(BINARY)"'
 
 race race-build: export CGO_ENABLED := 1
 race: race-build ## the same under the race detector, the daemon included; patterns and configuration have no goroutines
