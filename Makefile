@@ -9,7 +9,7 @@ export GOFLAGS += -trimpath
 NFPM := bin/nfpm-v2.45.2
 VERSION ?= $(shell git describe --tags --match 'v*' 2>/dev/null || echo v0.0.0)
 
-.PHONY: build test compat pin race race-build e2e soak alerts dist test-dist lint bench fuzz rehearsal
+.PHONY: build test compat pin race race-build e2e soak alerts dist test-dist lint bench bench-compare fuzz rehearsal
 
 build: ## a static binary in bin/
 	go build -o bin/mirrord ./cmd/mirrord
@@ -67,6 +67,9 @@ $(GOLANGCI_LINT):
 bench: ## beside MirrorMaker 2; BENCH_FLAGS='-only lz4' picks parts
 	go test -run '^$$' -bench . ./mirror/...
 	go run ./e2e/bench $(BENCH_FLAGS)
+
+bench-compare: ## in turns with BASELINE=path/to/mirrord; BENCH_FLAGS='-only lz4 -turns 3' picks rows and turns
+	go run ./e2e/bench -baseline '$(or $(BASELINE),$(error set BASELINE to the path of a mirrord binary))' $(BENCH_FLAGS)
 
 fuzz: ## each fuzz target in turn
 	@set -e; grep -r --include '*_test.go' -o '^func Fuzz[A-Za-z]*' . | while IFS=: read -r file name; do \

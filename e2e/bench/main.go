@@ -1,5 +1,6 @@
 // Command bench measures mirrord beside MirrorMaker 2 on real brokers, and
-// prints the tables of docs/performance.md. It needs Linux, Java and Maven.
+// prints the tables of docs/performance.md. With -baseline, it compares this
+// tree with another mirrord binary instead. It needs Linux, Java and Maven.
 package main
 
 import (
@@ -33,27 +34,71 @@ func parts() (all []part) {
 		part{"metrics", (*rig).metricsCost}, part{"long-link", (*rig).longLink}, part{"partitions", (*rig).manyPartitions})
 }
 
+// options is the command's flags.
+type options struct {
+	only     string
+	scale    float64
+	peer     bool
+	baseline string
+	turns    int
+}
+
 func main() {
-	only := flag.String("only", "", "run the parts whose names match this regular expression")
-	scale := flag.Float64("scale", 1, "multiply the record counts; below 1 the peer's JIT has less time to warm up")
-	peer := flag.Bool("peer", true, "also run MirrorMaker 2")
+	var opt options
+	flag.StringVar(&opt.only, "only", "", "run the parts whose names match this regular expression")
+	flag.Float64Var(&opt.scale, "scale", 1, "multiply the record counts; below 1 the peer's JIT has less time to warm up")
+	flag.BoolVar(&opt.peer, "peer", true, "also run MirrorMaker 2")
+	flag.StringVar(&opt.baseline, "baseline", "", "compare with the mirrord binary at this `path`, and not with MirrorMaker 2")
+	flag.IntVar(&opt.turns, "turns", 5, "with -baseline, how often each binary is measured")
 	flag.Parse()
+
 	log.SetFlags(log.Ltime)
-	if err := run(*only, *scale, *peer); err != nil {
+	if err := run(opt); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(only string, scale float64, peer bool) error {
-	selected, err := regexp.Compile(only)
+// selectParts comes before the brokers start, so that a mistake in a flag costs no wait.
+func selectParts(opt options) ([]part, error) {
+	pattern, err := regexp.Compile(opt.only)
+	if err != nil {
+		return nil, err
+	}
+
+	all := parts()
+	if opt.baseline != "" {
+		c, err := newComparison(opt.baseline, opt.turns)
+		if err != nil {
+			return nil, err
+		}
+		all = c.parts()
+	}
+
+	var selected []part
+	var names []string
+	for _, p := range all {
+		names = append(names, p.name)
+		if pattern.MatchString(p.name) {
+			selected = append(selected, p)
+		}
+	}
+	if len(selected) == 0 {
+		return nil, fmt.Errorf("-only %q matches none of %s", opt.only, strings.Join(names, ", "))
+	}
+	return selected, nil
+}
+
+func run(opt options) error {
+	selected, err := selectParts(opt)
 	if err != nil {
 		return err
 	}
+
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Hour)
 	defer cancel()
-	r := &rig{scale: scale, peer: peer}
+	r := &rig{scale: opt.scale, peer: opt.peer}
 	defer r.close()
 	if err := r.open(ctx); err != nil {
 		return err
@@ -62,11 +107,9 @@ func run(only string, scale float64, peer bool) error {
 		partitions = 16
 		return r.acrossTheLink(ctx)
 	}
-	for _, p := range parts() {
-		if selected.MatchString(p.name) {
-			if err := p.run(r, ctx); err != nil {
-				return fmt.Errorf("%s: %w", p.name, err)
-			}
+	for _, p := range selected {
+		if err := p.run(r, ctx); err != nil {
+			return fmt.Errorf("%s: %w", p.name, err)
 		}
 	}
 	return nil

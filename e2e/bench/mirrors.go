@@ -59,6 +59,18 @@ func (c contender) with(flags ...string) contender {
 	}}
 }
 
+// using runs another binary with the same arguments.
+func (c contender) using(binary string) contender {
+	command := func(ctx context.Context, j job) (*exec.Cmd, error) {
+		cmd, err := c.command(ctx, j)
+		if err != nil {
+			return nil, err
+		}
+		return daemon.Command(ctx, binary, cmd.Args[1:]...), nil
+	}
+	return contender{name: c.name, command: command}
+}
+
 // ours is mirrord with its defaults, and any more keys of the mirror.
 func ours(options ...string) contender { return oursVia("", options...) }
 

@@ -42,6 +42,7 @@ type rig struct {
 	dir, binary    string
 	source, target side
 	runs           int
+	wideTopics     []string // nil until they are loaded
 }
 
 func (r *rig) open(ctx context.Context) (err error) {

@@ -27,6 +27,7 @@ const (
 	wideTopic   = 100 // partitions
 	wideRecords = 200 // a partition
 	idleTime    = 30 * time.Second
+	releaseTime = 75 * time.Second // from a copy until its delivered segments are released
 )
 
 func scrape(ctx context.Context, addr string) (time.Duration, error) {
@@ -153,9 +154,9 @@ type wide struct {
 }
 
 // launchWide copies the first of the topics, and gives the CPU that this took.
-func (r *rig) launchWide(ctx context.Context, topics []string) (w *wide, cpu time.Duration, err error) {
+func (r *rig) launchWide(ctx context.Context, c contender, topics []string) (w *wide, cpu time.Duration, err error) {
 	w = &wide{topics: topics, addr: fmt.Sprint("127.0.0.1:", broker.FreePort())}
-	w.c = ours().with("--listen", w.addr)
+	w.c = c.with("--listen", w.addr)
 	if w.job, w.Process, err = r.launch(ctx, w.c, strings.Join(topics, "|"), batch.LZ4); err != nil {
 		return nil, 0, err
 	}
@@ -170,23 +171,38 @@ func (r *rig) launchWide(ctx context.Context, topics []string) (w *wide, cpu tim
 	return w, cpu, err
 }
 
-func (r *rig) manyPartitions(ctx context.Context) error {
+// loadWide gives the source topics that have many partitions, and fills them the first time.
+func (r *rig) loadWide(ctx context.Context) ([]string, error) {
+	if r.wideTopics != nil {
+		return r.wideTopics, nil
+	}
+
 	var topics []string
-	for i := range int(100 * r.scale) {
+	for i := range max(1, int(100*r.scale)) {
 		topics = append(topics, fmt.Sprintf("wide-%02d", i))
 		if err := r.source.create(ctx, topics[i], wideTopic, nil); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	if err := r.source.fill(ctx, wideTopic, wideRecords, topics...); err != nil {
+		return nil, err
+	}
+
+	r.wideTopics = topics
+	return topics, nil
+}
+
+func (r *rig) manyPartitions(ctx context.Context) error {
+	topics, err := r.loadWide(ctx)
+	if err != nil {
 		return err
 	}
-	few, fewCPU, err := r.launchWide(ctx, topics[:len(topics)/10])
+	few, fewCPU, err := r.launchWide(ctx, ours(), topics[:len(topics)/10])
 	if err != nil {
 		return err
 	}
 	few.Kill()
-	w, cpu, err := r.launchWide(ctx, topics)
+	w, cpu, err := r.launchWide(ctx, ours(), topics)
 	if err != nil {
 		return err
 	}
@@ -199,11 +215,11 @@ func (r *rig) manyPartitions(ctx context.Context) error {
 }
 
 func (w *wide) measure(ctx context.Context) (rows [][]string, err error) {
-	pause.For(ctx, 75*time.Second) // until the delivered segments are released
-	before, _ := w.CPU()
-	pause.For(ctx, idleTime)
-	after, _ := w.CPU()
-	idle := 100 * (after - before).Seconds() / idleTime.Seconds()
+	pause.For(ctx, releaseTime)
+	idle, err := w.idlePercent(ctx, idleTime)
+	if err != nil {
+		return nil, err
+	}
 	scrapes := make([]time.Duration, 9)
 	for i := range scrapes {
 		if scrapes[i], err = scrape(ctx, w.addr); err != nil {
@@ -223,9 +239,7 @@ func (w *wide) measure(ctx context.Context) (rows [][]string, err error) {
 			return nil, err
 		}
 		rows = append(rows, []string{"First delivery after a restart from " + []string{"SIGTERM", "kill -9"}[i], within(fmt.Sprintf("%.1f s", took.Seconds()), took <= 5*time.Second, "5 s")})
-		if err := until(ctx, func() (bool, error) {
-			return daemon.Command(ctx, w.binary, "status", "--spool-dir", w.dir+"/spool").Run() == nil, nil
-		}); err != nil {
+		if err := w.awaitHealthy(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -235,10 +249,37 @@ func (w *wide) measure(ctx context.Context) (rows [][]string, err error) {
 		[]string{"Open files, at most", within(fmt.Sprint(w.files), w.files < 1024, "1,024")}), err
 }
 
+// idlePercent is the share of a core that the daemon uses over the next while.
+func (w *wide) idlePercent(ctx context.Context, over time.Duration) (float64, error) {
+	before, err := w.CPU()
+	if err != nil {
+		return 0, err
+	}
+
+	if !pause.For(ctx, over) {
+		return 0, ctx.Err()
+	}
+
+	after, err := w.CPU()
+	return 100 * (after - before).Seconds() / over.Seconds(), err
+}
+
+func (w *wide) awaitHealthy(ctx context.Context) error {
+	return until(ctx, func() (bool, error) {
+		if w.Ended() {
+			return false, fmt.Errorf("the daemon has ended:\n%.4000s", w.Output())
+		}
+		err := daemon.Command(ctx, w.binary, "status", "--spool-dir", w.dir+"/spool").Run()
+		return err == nil, nil
+	})
+}
+
 // restart times the records that one partition got while the daemon was down.
 func (w *wide) restart(ctx context.Context, signal syscall.Signal, topic string) (took time.Duration, err error) {
 	w.Signal(signal)
 	w.Wait()
+	// A fence adds one marker to each of the topic's partitions, which is too few to pass for the records.
+	want := w.target.count(ctx, w.alias+"."+topic) + wideRecords
 	if err := w.source.fill(ctx, 1, wideRecords, topic); err != nil {
 		return 0, err
 	}
@@ -246,6 +287,6 @@ func (w *wide) restart(ctx context.Context, signal syscall.Signal, topic string)
 	if w.Process, err = w.start(ctx, w.c); err != nil {
 		return 0, err
 	}
-	err = w.awaitCount(ctx, topic, (wideTopic+1)*wideRecords)
+	err = w.awaitCount(ctx, topic, want)
 	return time.Since(began), err
 }
