@@ -29,25 +29,15 @@ func NewBatch[In, Out any](run func(context.Context, []In) Out) *Batch[In, Out] 
 
 // Do gives the outcome of a run that began after the call and included item.
 func (b *Batch[In, Out]) Do(ctx context.Context, item In) (out Out, err error) {
-	b.mu.Lock()
-	if b.next == nil {
-		b.next = &round[In, Out]{done: make(chan struct{})}
-	}
-	r := b.next
-	r.items = append(r.items, item)
-	b.mu.Unlock()
+	r := b.join(item)
+
 	select {
 	case <-ctx.Done():
 		return out, context.Cause(ctx)
 	case <-r.done:
 	case b.turn <- struct{}{}:
-		b.mu.Lock()
-		mine := b.next == r
-		if mine {
-			b.next = nil
-		}
-		b.mu.Unlock()
-		if mine {
+		// If another caller took the round, it finished it before giving up the turn.
+		if b.take(r) {
 			r.out = b.run(ctx, r.items)
 			close(r.done)
 		}
@@ -56,12 +46,36 @@ func (b *Batch[In, Out]) Do(ctx context.Context, item In) (out Out, err error) {
 	return r.out, nil
 }
 
+// join adds an item to the round that has not begun.
+func (b *Batch[In, Out]) join(item In) *round[In, Out] {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+
+	if b.next == nil {
+		b.next = &round[In, Out]{done: make(chan struct{})}
+	}
+	b.next.items = append(b.next.items, item)
+	return b.next
+}
+
+// take closes a round to further items, and reports false if that was done already.
+func (b *Batch[In, Out]) take(r *round[In, Out]) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+
+	if b.next != r {
+		return false
+	}
+	b.next = nil
+	return true
+}
+
 // Call is a batch without items.
 type Call struct{ batch *Batch[struct{}, error] }
 
 // NewCall makes a shared call of run.
 func NewCall(run func(context.Context) error) Call {
-	return Call{NewBatch(func(ctx context.Context, _ []struct{}) error { return run(ctx) })}
+	return Call{batch: NewBatch(func(ctx context.Context, _ []struct{}) error { return run(ctx) })}
 }
 
 // Do gives the outcome of a run that began after the call.

@@ -73,8 +73,11 @@ func (acl ACL) creation() *sarama.AclCreation {
 func (c *Cluster) TopicACLs(ctx context.Context) (all []ACL, err error) {
 	err = c.withController(ctx, func(b *sarama.Broker) error {
 		response, err := b.DescribeAcls(&sarama.DescribeAclsRequest{Version: 1, AclFilter: sarama.AclFilter{
-			Version: 1, ResourceType: sarama.AclResourceTopic, ResourcePatternTypeFilter: sarama.AclPatternLiteral,
-			Operation: sarama.AclOperationAny, PermissionType: sarama.AclPermissionAny,
+			Version:                   1,
+			ResourceType:              sarama.AclResourceTopic,
+			ResourcePatternTypeFilter: sarama.AclPatternLiteral,
+			Operation:                 sarama.AclOperationAny,
+			PermissionType:            sarama.AclPermissionAny,
 		}})
 		if err != nil {
 			return err
@@ -107,7 +110,7 @@ func (c *Cluster) CreateACLs(ctx context.Context, acls []ACL) error {
 	return first
 }
 
-// Rights is what we may do with a topic. Err tells one that is missing from one
+// Rights is the operations that ACLs grant us on a topic. Err tells one that is missing from one
 // that we may not describe.
 type Rights struct {
 	Err        error
@@ -126,46 +129,62 @@ func (c *Cluster) TopicRights(ctx context.Context, topics []string) (map[string]
 	if len(topics) == 0 {
 		return all, nil
 	}
-	return all, c.withController(ctx, func(b *sarama.Broker) error {
-		response, err := b.GetMetadata(&sarama.MetadataRequest{Version: metadataVersion, Topics: topics, IncludeTopicAuthorizedOperations: true})
-		if err == nil {
-			for _, topic := range response.Topics {
-				all[topic.Name] = Rights{asError(topic.Err), topic.TopicAuthorizedOperations}
-			}
+
+	request := &sarama.MetadataRequest{Version: metadataVersion, Topics: topics, IncludeTopicAuthorizedOperations: true}
+	err := c.withController(ctx, func(b *sarama.Broker) error {
+		response, err := b.GetMetadata(request)
+		if err != nil {
+			return err
 		}
-		return err
+
+		for _, topic := range response.Topics {
+			all[topic.Name] = Rights{Err: asError(topic.Err), operations: topic.TopicAuthorizedOperations}
+		}
+		return nil
 	})
+	return all, err
 }
 
-// TryTopic gives the settings that a topic would have if it were created.
-func (c *Cluster) TryTopic(ctx context.Context, topic NewTopic) (s Settings) {
-	s.Effective = map[string]string{}
-	s.Err = c.withController(ctx, func(b *sarama.Broker) error {
-		response, err := b.CreateTopics(&sarama.CreateTopicsRequest{
-			Version: 5, Timeout: brokerTimeout, ValidateOnly: true, TopicDetails: map[string]*sarama.TopicDetail{topic.Name: c.detail(topic)},
-		})
-		if err != nil || response.TopicErrors[topic.Name] == nil {
-			return cmp.Or(err, errUnanswered)
+// TryTopic gives the configs that a topic would have if it were created.
+func (c *Cluster) TryTopic(ctx context.Context, topic NewTopic) Settings {
+	request := &sarama.CreateTopicsRequest{
+		Version:      5,
+		Timeout:      brokerTimeout,
+		ValidateOnly: true,
+		TopicDetails: map[string]*sarama.TopicDetail{topic.Name: c.detail(topic)},
+	}
+
+	effective := map[string]string{}
+	err := c.withController(ctx, func(b *sarama.Broker) error {
+		response, err := b.CreateTopics(request)
+		if err != nil {
+			return err
 		}
+		answer := response.TopicErrors[topic.Name]
+		if answer == nil {
+			return errUnanswered
+		}
+
 		if result := response.TopicResults[topic.Name]; result != nil {
-			for name, setting := range result.Configs {
-				s.Effective[name] = *cmp.Or(setting.Value, new(""))
+			for name, entry := range result.Configs {
+				effective[name] = *cmp.Or(entry.Value, new(""))
 			}
 		}
-		return explained(response.TopicErrors[topic.Name].Err, response.TopicErrors[topic.Name].ErrMsg)
+		return explained(answer.Err, answer.ErrMsg)
 	})
-	return s
+	return Settings{Effective: effective, Err: err}
 }
 
 // TryTransactionalID reports why an id may not be used, as far as looking can tell.
 func (c *Cluster) TryTransactionalID(ctx context.Context, id string) error {
-	if _, err := c.findCoordinator(ctx, sarama.CoordinatorTransaction, id); Is(err, sarama.ErrTransactionalIDAuthorizationFailed) {
+	_, err := c.findCoordinator(ctx, sarama.CoordinatorTransaction, id)
+	if Is(err, ErrTransactionalIDAuthorizationFailed) {
 		return err
 	}
 	return nil
 }
 
-// Group is a group's standing. We may commit to it if its Rights allow Read.
+// Group describes a consumer group. We may commit to it if its Rights allow Read.
 type Group struct {
 	Rights
 	Members int
@@ -178,8 +197,11 @@ func (c *Cluster) DescribeGroup(ctx context.Context, name string) (g Group) {
 		if err != nil || len(response.Groups) == 0 {
 			return cmp.Or(err, errUnanswered)
 		}
+
 		found := response.Groups[0]
-		if g.Members, g.operations = len(found.Members), found.AuthorizedOperations; found.Err == sarama.ErrGroupIDNotFound {
+		g.Members = len(found.Members)
+		g.operations = found.AuthorizedOperations
+		if found.Err == sarama.ErrGroupIDNotFound {
 			return nil
 		}
 		return asError(found.Err)

@@ -83,7 +83,7 @@ func NewCluster(opt Options) *Cluster {
 	}
 
 	c.formatter = kmsg.NewRequestFormatter(kmsg.FormatterClientID(c.clientID))
-	c.refresh = coalesce.NewCall(c.askAround)
+	c.refresh = coalesce.NewCall(c.refreshMetadata)
 	c.meta.Store(&Metadata{})
 	c.roundTrip.Store(math.MaxInt64)
 	return c
@@ -110,6 +110,7 @@ func (e *WrongClusterError) Error() string {
 func (c *Cluster) identify(id *string) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+
 	switch {
 	case id == nil || *id == "":
 		return errors.New("it reports no cluster id")
@@ -121,9 +122,16 @@ func (c *Cluster) identify(id *string) error {
 	return nil
 }
 
+// observe keeps the shortest time, since a longer one includes the broker's own work.
 func (c *Cluster) observe(took time.Duration) {
-	for old := c.roundTrip.Load(); int64(took) < old && !c.roundTrip.CompareAndSwap(old, int64(took)); {
-		old = c.roundTrip.Load()
+	for {
+		best := c.roundTrip.Load()
+		if int64(took) >= best {
+			return
+		}
+		if c.roundTrip.CompareAndSwap(best, int64(took)) {
+			return
+		}
 	}
 }
 
@@ -148,7 +156,13 @@ const CalmAfter = 10 * time.Second
 // Connections is how many a broker should get for partitions with a backlog, or for
 // the others. Its socket buffers let each carry only about 100 KiB a round trip.
 func (c *Cluster) Connections(bulk bool) int {
-	n := min(2+int(c.RoundTrip()/(3*time.Millisecond)), 32, max(2, maxBulkConns/max(1, len(c.Metadata().Brokers))))
+	const mostPerBroker = 32
+
+	forLatency := 2 + int(c.RoundTrip()/(3*time.Millisecond))
+	brokers := max(1, len(c.Metadata().Brokers))
+	fairPart := max(2, maxBulkConns/brokers)
+	n := min(forLatency, fairPart, mostPerBroker)
+
 	if bulk {
 		return n
 	}
@@ -174,39 +188,53 @@ func (c *Cluster) withBroker(ctx context.Context, broker int32, call func(*Conn)
 }
 
 // with runs call, which must be safe to repeat: a pooled connection may have
-// died while it rested.
+// died while it was idle.
 func (c *Cluster) with(ctx context.Context, addr string, call func(*Conn) error) error {
 	conn := c.takeIdle(addr)
-	for reused := conn != nil; ; reused = false {
-		var err error
-		if !reused {
-			if conn, err = c.dial(ctx, addr); err != nil {
-				return err
-			}
-		}
-		began := time.Now()
-		err = conn.interruptible(ctx, func() error { return call(conn) })
-		var answer sarama.KError
-		if err == nil || errors.As(err, &answer) {
-			c.observe(time.Since(began))
-			c.stopwatches.Other.stop(began)
-			c.rest(conn)
+	if conn != nil {
+		broken, err := c.callOn(ctx, conn, call)
+		if !broken || ctx.Err() != nil {
 			return err
 		}
-		conn.Close()
-		if !reused || ctx.Err() != nil {
-			return fmt.Errorf("broker %s: %w", addr, err)
-		}
 	}
+
+	conn, err := c.dial(ctx, addr)
+	if err != nil {
+		return err
+	}
+	_, err = c.callOn(ctx, conn, call)
+	return err
+}
+
+// callOn runs call, and then pools the connection or closes it. A broker's error code is an
+// answer, and leaves the connection usable.
+func (c *Cluster) callOn(ctx context.Context, conn *Conn, call func(*Conn) error) (broken bool, err error) {
+	began := time.Now()
+	err = conn.interruptible(ctx, func() error { return call(conn) })
+
+	_, answered := errors.AsType[Code](err)
+	if err != nil && !answered {
+		conn.Close()
+		return true, fmt.Errorf("broker %s: %w", conn.addr, err)
+	}
+
+	c.observe(time.Since(began))
+	c.stopwatches.Other.stop(began)
+	c.putIdle(conn)
+	return false, err
 }
 
 func (c *Cluster) takeIdle(addr string) *Conn {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for conns := c.idle[addr]; len(conns) > 0; conns = c.idle[addr] {
+
+	for len(c.idle[addr]) > 0 {
+		conns := c.idle[addr]
 		conn := conns[len(conns)-1]
 		c.idle[addr] = conns[:len(conns)-1]
-		if time.Since(conn.rested) < maxIdleTime && !conn.Stale() && conn.mutedUntil.Load() <= time.Now().UnixMilli() {
+
+		throttled := conn.mutedUntil.Load() > time.Now().UnixMilli()
+		if time.Since(conn.idleSince) < maxIdleTime && !conn.Stale() && !throttled {
 			return conn
 		}
 		conn.Close()
@@ -214,14 +242,17 @@ func (c *Cluster) takeIdle(addr string) *Conn {
 	return nil
 }
 
-func (c *Cluster) rest(conn *Conn) {
+func (c *Cluster) putIdle(conn *Conn) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+
 	if len(c.idle[conn.addr]) >= maxIdleConns {
 		conn.Close()
 		return
 	}
-	conn.rested, c.reach[conn.addr] = time.Now(), nil
+
+	conn.idleSince = time.Now()
+	c.reach[conn.addr] = nil
 	c.idle[conn.addr] = append(c.idle[conn.addr], conn)
 }
 

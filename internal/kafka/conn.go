@@ -36,26 +36,29 @@ const (
 // Conn is one connection to a broker. One goroutine may send on it while
 // another receives. After any error it is good only for Close.
 type Conn struct {
-	cluster  *Cluster
-	addr     string
-	broker   *sarama.Broker
-	raw      net.Conn // under any TLS
-	socket   net.Conn
-	lowWater lowWater
-	versions map[int16]int16 // the newest that the broker speaks, by API key
-	sent     int32
-	received int32
-	rested   time.Time
+	cluster   *Cluster
+	addr      string
+	broker    *sarama.Broker
+	raw       net.Conn // under any TLS
+	socket    net.Conn
+	lowWater  lowWater
+	versions  map[int16]int16 // the newest that the broker speaks, by API key
+	sent      int32
+	received  int32
+	idleSince time.Time
 
-	renewAt, certificateEnds time.Time
-	mutedUntil               atomic.Int64 // in Unix milliseconds
+	renewAt         time.Time // zero unless its SASL session ends
+	certificateEnds time.Time
+	mutedUntil      atomic.Int64 // the end of a quota's throttling, in Unix milliseconds
 }
 
 // interruptible runs call, and breaks the connection if ctx ends first.
 func (c *Conn) interruptible(ctx context.Context, call func() error) error {
 	stop := context.AfterFunc(ctx, c.Break)
 	err := call()
-	if !stop() {
+
+	intact := stop()
+	if !intact {
 		return context.Cause(ctx)
 	}
 	return err
@@ -82,12 +85,14 @@ func (c *Conn) send(scratch []byte, request kmsg.Request) error {
 	if data == nil {
 		return errors.New("the request is too large to encode")
 	}
-	return c.transfer(data, c.socket.SetWriteDeadline, func(rest []byte) (int, error) {
-		if c.socket != c.raw {
-			rest = rest[:min(len(rest), tlsWriteBytes)] // TLS cannot go on after a deadline
-		}
-		return c.socket.Write(rest)
-	})
+	return c.transfer(data, c.socket.SetWriteDeadline, c.writeSome)
+}
+
+func (c *Conn) writeSome(data []byte) (int, error) {
+	if c.socket != c.raw {
+		data = data[:min(len(data), tlsWriteBytes)] // TLS cannot go on after a deadline
+	}
+	return c.socket.Write(data)
 }
 
 // receive reads the oldest unanswered request's response. Byte fields in it
@@ -98,18 +103,22 @@ func (c *Conn) receive(ctx context.Context, response kmsg.Response, budget *memo
 		return nil, err
 	}
 	c.received++
-	size, id := int(int32(binary.BigEndian.Uint32(head[:])))-4, int32(binary.BigEndian.Uint32(head[4:]))
+
+	size := int(int32(binary.BigEndian.Uint32(head[:]))) - 4 // the length includes the correlation id
+	id := int32(binary.BigEndian.Uint32(head[4:]))
 	if size < 1 || size > maxResponseBytes || id != c.received {
 		return nil, fmt.Errorf("unexpected response %d of %d bytes (the limit is %d)", id, size, maxResponseBytes)
 	}
+
 	buf, err := budget.Borrow(ctx, size)
 	if err != nil {
 		return nil, err
 	}
-	if err = c.read(buf.Bytes); err == nil {
-		err = decode(buf.Bytes, response)
+	if err := c.read(buf.Bytes); err != nil {
+		buf.Return()
+		return nil, err
 	}
-	if err != nil {
+	if err := decode(buf.Bytes, response); err != nil {
 		buf.Return()
 		return nil, err
 	}
@@ -127,23 +136,33 @@ func decode(body []byte, response kmsg.Response) error {
 }
 
 func (c *Conn) read(data []byte) error {
-	err := c.transfer(data, c.socket.SetReadDeadline, func(rest []byte) (int, error) {
-		if err := c.lowWater.expect(len(rest)); err != nil {
-			return 0, err
-		}
-		n, err := c.socket.Read(rest)
-		if errors.Is(err, os.ErrDeadlineExceeded) && c.lowWater.bytes > 1 {
-			// On a slow link, less than the mark may have come.
-			if err = cmp.Or(c.lowWater.expect(1), c.socket.SetReadDeadline(time.Now().Add(time.Second))); err == nil {
-				return c.socket.Read(rest)
-			}
-		}
-		return n, err
-	})
-	return cmp.Or(err, c.lowWater.expect(1))
+	readErr := c.transfer(data, c.socket.SetReadDeadline, c.readSome)
+
+	// The next response may be small, and may be sarama's to read.
+	resetErr := c.lowWater.expect(1)
+	return cmp.Or(readErr, resetErr)
 }
 
-// throttled takes in a broker's word that we are over a quota. It will not read the
+func (c *Conn) readSome(data []byte) (int, error) {
+	if err := c.lowWater.expect(len(data)); err != nil {
+		return 0, err
+	}
+	n, err := c.socket.Read(data)
+	if !errors.Is(err, os.ErrDeadlineExceeded) || c.lowWater.bytes <= 1 {
+		return n, err
+	}
+
+	// On a slow link, less than the low-water mark may have come.
+	if err := c.lowWater.expect(1); err != nil {
+		return n, err
+	}
+	if err := c.socket.SetReadDeadline(time.Now().Add(time.Second)); err != nil {
+		return n, err
+	}
+	return c.socket.Read(data)
+}
+
+// throttled notes that a broker is throttling us for a quota. It will not read the
 // requests behind that one for so long, which is no sign of a dead connection.
 func (c *Conn) throttled(millis int32) time.Duration {
 	wait := min(time.Duration(millis)*time.Millisecond, maxThrottle)

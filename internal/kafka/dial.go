@@ -32,8 +32,10 @@ const (
 
 // ConnectError is a failure to open a connection.
 type ConnectError struct {
-	Addr, Stage, Remedy string
-	// Refused says that credentials or settings are at fault, and waiting will not help.
+	Addr   string
+	Stage  string
+	Remedy string
+	// Refused says that credentials or client configs are at fault, and waiting will not help.
 	Refused bool
 	Err     error
 }
@@ -44,7 +46,7 @@ func (e *ConnectError) Error() string {
 
 func (e *ConnectError) Unwrap() error { return e.Err }
 
-// Refusal gives the ConnectError in err if that is one of credentials or settings.
+// Refusal gives the ConnectError in err if that is one of credentials or client configs.
 func Refusal(err error) *ConnectError {
 	if failure, ok := errors.AsType[*ConnectError](err); ok && failure.Refused {
 		return failure
@@ -56,9 +58,10 @@ func Refusal(err error) *ConnectError {
 // to itself, so this remembers the last exchange.
 type handshake struct {
 	net.Conn
-	mu           sync.Mutex
-	key, version int16
-	answer       []byte
+	mu      sync.Mutex
+	key     int16
+	version int16
+	answer  []byte
 }
 
 func (h *handshake) Dial(string, string) (net.Conn, error) { return h, nil }
@@ -66,9 +69,13 @@ func (h *handshake) Dial(string, string) (net.Conn, error) { return h, nil }
 func (h *handshake) Write(data []byte) (int, error) {
 	h.mu.Lock()
 	if len(data) >= 8 {
-		h.key, h.version, h.answer = int16(binary.BigEndian.Uint16(data[4:])), int16(binary.BigEndian.Uint16(data[6:])), nil
+		// A request begins with its length, its API key and its version.
+		h.key = int16(binary.BigEndian.Uint16(data[4:]))
+		h.version = int16(binary.BigEndian.Uint16(data[6:]))
+		h.answer = nil
 	}
 	h.mu.Unlock()
+
 	return h.Conn.Write(data)
 }
 
@@ -84,10 +91,16 @@ func (h *handshake) Read(data []byte) (int, error) {
 
 // session is how long the broker said that the authentication lasts, or 0.
 func (h *handshake) session() time.Duration {
+	const headerBytes = 8
+
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if len(h.answer) <= headerBytes {
+		return 0
+	}
+
 	response := &kmsg.SASLAuthenticateResponse{Version: h.version}
-	if len(h.answer) <= 8 || decode(h.answer[8:], response) != nil {
+	if err := decode(h.answer[headerBytes:], response); err != nil {
 		return 0
 	}
 	return time.Duration(min(response.SessionLifetimeMillis, 1<<40)) * time.Millisecond
@@ -143,26 +156,54 @@ func (c *Conn) open(ctx context.Context) error {
 		return c.explain(StageTLS, err)
 	}
 	c.lowWater = newLowWater(c.socket)
-	wire, cfg := &handshake{Conn: c.socket}, sarama.NewConfig()
-	cfg.ClientID, cfg.Version = c.cluster.clientID, sarama.V2_8_0_0
-	cfg.MetricRegistry = newNoMeters()
-	cfg.Net.ReadTimeout, cfg.Net.WriteTimeout = silenceTimeout, silenceTimeout
-	cfg.Net.Proxy.Enable, cfg.Net.Proxy.Dialer = true, wire
-	if err := cmp.Or(c.cluster.sasl.Apply(ctx, cfg), c.broker.Open(cfg)); err != nil {
-		return &ConnectError{c.addr, StageSASL, "no login was tried", !errors.Is(err, auth.ErrEndpointDown), err}
+
+	if err := c.authenticate(ctx); err != nil {
+		return err
 	}
+	return c.negotiate()
+}
+
+// authenticate hands the socket to sarama, which logs in if the cluster has SASL.
+func (c *Conn) authenticate(ctx context.Context) error {
+	wire := &handshake{Conn: c.socket}
+	if err := c.openBroker(ctx, wire); err != nil {
+		refused := !errors.Is(err, auth.ErrEndpointDown)
+		return &ConnectError{Addr: c.addr, Stage: StageSASL, Remedy: "no login was tried", Refused: refused, Err: err}
+	}
+
 	began := time.Now()
-	if ok, err := c.broker.Connected(); !ok {
-		if err = cmp.Or(err, net.ErrClosed); c.cluster.sasl != nil && wire.key != kmsg.ApiVersions.Int16() {
-			c.cluster.sasl.Refused()
-			return c.explain(StageSASL, err)
+	connected, err := c.broker.Connected()
+	if !connected {
+		err = cmp.Or(err, net.ErrClosed)
+		reachedLogin := c.cluster.sasl != nil && wire.key != kmsg.ApiVersions.Int16()
+		if !reachedLogin {
+			return c.explain(StageKafka, err)
 		}
-		return c.explain(StageKafka, err)
+		c.cluster.sasl.Refused()
+		return c.explain(StageSASL, err)
 	}
+
 	if session := wire.session(); session > 0 {
 		c.renewAt = began.Add(session * 2 / 3)
 	}
-	return c.greet()
+	return nil
+}
+
+func (c *Conn) openBroker(ctx context.Context, wire *handshake) error {
+	cfg := sarama.NewConfig()
+	cfg.ClientID = c.cluster.clientID
+	cfg.Version = sarama.V2_8_0_0
+	cfg.MetricRegistry = newNoMeters()
+	cfg.Net.ReadTimeout = silenceTimeout
+	cfg.Net.WriteTimeout = silenceTimeout
+	// A proxy is sarama's only way to take a socket that is open already.
+	cfg.Net.Proxy.Enable = true
+	cfg.Net.Proxy.Dialer = wire
+
+	if err := c.cluster.sasl.Apply(ctx, cfg); err != nil {
+		return err
+	}
+	return c.broker.Open(cfg)
 }
 
 func (c *Conn) secure(ctx context.Context) error {
@@ -174,34 +215,46 @@ func (c *Conn) secure(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+
 	ctx, cancel := context.WithTimeout(ctx, 2*dialTimeout)
 	defer cancel()
 	secured := tls.Client(c.raw, cfg)
 	if err := secured.HandshakeContext(ctx); err != nil {
 		return err
 	}
-	c.socket, c.certificateEnds = secured, secured.ConnectionState().PeerCertificates[0].NotAfter
+
+	c.socket = secured
+	c.certificateEnds = secured.ConnectionState().PeerCertificates[0].NotAfter
 	return nil
 }
 
-// greet learns the broker's versions and makes sure of its cluster, so that no
+// negotiate learns the broker's versions and makes sure of its cluster, so that no
 // byte goes to, or comes from, another cluster behind the same address.
-func (c *Conn) greet() error {
+func (c *Conn) negotiate() error {
 	began := time.Now()
 	versions, err := c.broker.ApiVersions(&sarama.ApiVersionsRequest{})
 	if err != nil {
 		return c.explain(StageKafka, err)
 	}
 	c.cluster.observe(time.Since(began))
+
 	c.versions = map[int16]int16{}
 	for _, key := range versions.ApiKeys {
 		c.versions[key.ApiKey] = key.MaxVersion
 	}
 	if versions.ErrorCode != 0 {
 		return c.explain(StageSASL, sarama.KError(versions.ErrorCode))
-	} else if c.versions[kmsg.Fetch.Int16()] < oldestFetch {
-		return &ConnectError{c.addr, StageKafka, "mirrord needs Kafka 2.8 or later", true, errors.New("its protocol is too old")}
 	}
+	if c.versions[kmsg.Fetch.Int16()] < oldestFetch {
+		return &ConnectError{
+			Addr:    c.addr,
+			Stage:   StageKafka,
+			Remedy:  "mirrord needs Kafka 2.8 or later",
+			Refused: true,
+			Err:     errors.New("its protocol is too old"),
+		}
+	}
+
 	meta, err := c.broker.GetMetadata(&sarama.MetadataRequest{Version: metadataVersion, Topics: []string{}})
 	if err != nil {
 		return c.explain(StageKafka, err)
@@ -214,9 +267,13 @@ func (c *Conn) greet() error {
 
 // explain names the stage that an error really belongs to, and the remedy.
 func (c *Conn) explain(stage string, err error) error {
-	refused := func(stage, remedy string) error { return &ConnectError{c.addr, stage, remedy, true, err} }
+	refused := func(stage, remedy string) error {
+		return &ConnectError{Addr: c.addr, Stage: stage, Remedy: remedy, Refused: true, Err: err}
+	}
+
 	var op *net.OpError
-	switch text := err.Error(); {
+	text := err.Error()
+	switch {
 	case errors.As(err, new(x509.UnknownAuthorityError)):
 		return refused(StageTLS, "the broker's certificate is not trusted, so add its CA to the trust store")
 	case errors.As(err, new(x509.HostnameError)):

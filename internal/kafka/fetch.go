@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"mirrord/internal/pause"
@@ -39,9 +38,11 @@ type Divergence struct {
 // Fetched is one partition's answer. Batches may end in a fragment, and is
 // valid only during the call that it is passed to.
 type Fetched struct {
-	Err                             error
-	LogStart, Stable, HighWatermark int64
-	// Diverges is set if the leader's log has parted from the one we read.
+	Err           error
+	LogStart      int64
+	Stable        int64
+	HighWatermark int64
+	// Diverges is set if the leader's log diverges from the one that we read.
 	Diverges *Divergence
 	Aborted  []Aborted
 	Batches  []byte
@@ -68,45 +69,65 @@ func (c *Conn) fetch(ctx context.Context, opt FetchOptions, s *Session, visit fu
 	if err := c.send(nil, request); err != nil {
 		return err
 	}
-	response := &kmsg.FetchResponse{Version: request.Version}
+
 	budget := c.cluster.fetches
 	if opt.Quiet {
 		budget = c.cluster.quietFetches
 	}
+	response := &kmsg.FetchResponse{Version: request.Version}
 	buf, err := c.receive(ctx, response, budget)
 	if err != nil {
 		return err
 	}
+
 	s.advance(response.SessionID)
 	s.throttled = response.ThrottleMillis > 0 && len(response.Topics) == 0
-	var f Fetched
-	for _, topic := range response.Topics {
-		for i := range topic.Partitions {
-			p := &topic.Partitions[i]
-			w := s.index[wireName{topic.Topic, topic.TopicID, p.Partition}]
-			if w == nil {
-				continue
-			} else if len(p.RecordBatches) > 0 {
-				w.served = s.round
-			}
-			f = Fetched{
-				Err: asError(sarama.KError(p.ErrorCode)), LogStart: p.LogStartOffset, Stable: p.LastStableOffset,
-				HighWatermark: p.HighWatermark, Batches: p.RecordBatches, Aborted: f.Aborted[:0], Replica: p.PreferredReadReplica,
-			}
-			if d := p.DivergingEpoch; d.EndOffset >= 0 && f.Err == nil {
-				f.Diverges = &Divergence{d.Epoch, d.EndOffset}
-			}
-			for _, a := range p.AbortedTransactions {
-				f.Aborted = append(f.Aborted, Aborted{a.ProducerID, a.FirstOffset})
-			}
-			visit(w.Want, &f)
-		}
-	}
+	s.visitAnswers(response, visit)
+
+	// The buffer goes back first, so that a throttled connection holds no memory.
 	buf.Return()
 	if response.ThrottleMillis > 0 {
 		pause.For(ctx, c.throttled(response.ThrottleMillis))
 	}
-	return asError(sarama.KError(response.ErrorCode))
+	return asError(Code(response.ErrorCode))
+}
+
+func (s *Session) visitAnswers(response *kmsg.FetchResponse, visit func(Want, *Fetched)) {
+	var f Fetched // one for all partitions, which saves an allocation each
+	for _, topic := range response.Topics {
+		for i := range topic.Partitions {
+			p := &topic.Partitions[i]
+			w := s.index[wireName{topic: topic.Topic, id: topic.TopicID, partition: p.Partition}]
+			if w == nil {
+				continue
+			}
+
+			if len(p.RecordBatches) > 0 {
+				w.served = s.round
+			}
+			f.fill(p)
+			visit(w.Want, &f)
+		}
+	}
+}
+
+func (f *Fetched) fill(p *kmsg.FetchResponseTopicPartition) {
+	*f = Fetched{
+		Err:           asError(Code(p.ErrorCode)),
+		LogStart:      p.LogStartOffset,
+		Stable:        p.LastStableOffset,
+		HighWatermark: p.HighWatermark,
+		Batches:       p.RecordBatches,
+		Aborted:       f.Aborted[:0],
+		Replica:       p.PreferredReadReplica,
+	}
+
+	if d := p.DivergingEpoch; d.EndOffset >= 0 && f.Err == nil {
+		f.Diverges = &Divergence{Epoch: d.Epoch, End: d.EndOffset}
+	}
+	for _, a := range p.AbortedTransactions {
+		f.Aborted = append(f.Aborted, Aborted{Producer: a.ProducerID, First: a.FirstOffset})
+	}
 }
 
 // FetchOne fetches one partition on a pooled connection. An error for the
@@ -118,7 +139,8 @@ func (c *Cluster) FetchOne(ctx context.Context, opt FetchOptions, want Want, vis
 		var s Session
 		s.Set(want)
 		return conn.fetch(ctx, opt, &s, func(_ Want, f *Fetched) {
-			if result = f.Err; result == nil {
+			result = f.Err
+			if result == nil {
 				result = visit(f)
 			}
 		})
@@ -132,8 +154,8 @@ func (c *Cluster) FetchOne(ctx context.Context, opt FetchOptions, want Want, vis
 // ErrStop is what a visitor returns to end a Scan without an error.
 var ErrStop = errors.New("stop scanning")
 
-// scanPatience is how long a Scan waits for an offset that is not readable yet.
-const scanPatience = 20 * time.Second
+// scanTimeout is how long a Scan waits for an offset that is not readable yet.
+const scanTimeout = 20 * time.Second
 
 const maxThrottled = 50 // fetches in a row
 
@@ -141,7 +163,10 @@ const maxThrottled = 50 // fetches in a row
 // With math.MaxInt64 for to, it goes on until visit returns ErrStop.
 func (c *Cluster) Scan(ctx context.Context, route Route, from, to int64, visit func(batch.Batch) error) error {
 	opt := FetchOptions{Wait: 200 * time.Millisecond, MaxBytes: int32(min(to-from, 1023) << 10)}
-	for moved, throttled := time.Now(), 0; from < to; {
+	moved := time.Now()
+	throttled := 0
+
+	for from < to {
 		before := from
 		err := c.FetchOne(ctx, opt, Want{Route: route, Offset: from, LastEpoch: -1}, func(f *Fetched) error {
 			if len(f.Batches) == 0 && f.HighWatermark >= to && time.Since(moved) > time.Second {
@@ -149,17 +174,21 @@ func (c *Cluster) Scan(ctx context.Context, route Route, from, to int64, visit f
 			}
 			return scanBatches(f.Batches, &from, to, visit)
 		})
+
 		switch {
 		case errors.Is(err, ErrStop):
 			return nil
 		case errors.Is(err, errUnanswered) && throttled < maxThrottled:
-			throttled, moved = throttled+1, time.Now() // over a quota; the fetch has waited as it was told
+			// We are over a quota, and the fetch has waited as it was told.
+			throttled++
+			moved = time.Now()
 		case err != nil:
 			return fmt.Errorf("read %s at offset %d: %w", route.TopicPartition, from, err)
 		case from > before:
-			moved, throttled = time.Now(), 0
-		case time.Since(moved) > scanPatience:
-			return fmt.Errorf("read %s: offset %d did not appear within %s", route.TopicPartition, from, scanPatience)
+			moved = time.Now()
+			throttled = 0
+		case time.Since(moved) > scanTimeout:
+			return fmt.Errorf("read %s: offset %d did not appear within %s", route.TopicPartition, from, scanTimeout)
 		}
 	}
 	return nil
@@ -171,7 +200,9 @@ func scanBatches(data []byte, next *int64, to int64, visit func(batch.Batch) err
 		if b == nil {
 			return err
 		}
-		if data = rest; b.Legacy() {
+		data = rest
+
+		if b.Legacy() {
 			*next = b.BaseOffset() + 1
 			continue
 		}
@@ -181,6 +212,7 @@ func scanBatches(data []byte, next *int64, to int64, visit func(batch.Batch) err
 		if err := b.Check(); err != nil {
 			return err
 		}
+
 		*next = b.EndOffset()
 		if err := visit(b); err != nil {
 			return err

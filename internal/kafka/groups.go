@@ -20,20 +20,22 @@ func (c *Cluster) GroupCommits(ctx context.Context, group string) (Commits, erro
 		if err != nil {
 			return err
 		}
+
 		for topic, blocks := range response.Blocks {
 			for partition, block := range blocks {
 				if block.Err == sarama.ErrNoError && block.Offset >= 0 {
-					commits[TopicPartition{topic, partition}] = block.Offset
+					commits[TopicPartition{Topic: topic, Partition: partition}] = block.Offset
 				}
 			}
 		}
+
 		if response.Err == sarama.ErrGroupIDNotFound {
 			return nil
 		}
 		return asError(response.Err)
 	})
 	if err != nil {
-		return nil, fmt.Errorf("read the commits of group %q on %s: %w", group, c.Name, err)
+		return nil, fmt.Errorf("read the committed offsets of group %q on %s: %w", group, c.Name, err)
 	}
 	return commits, nil
 }
@@ -48,6 +50,7 @@ func (c *Cluster) Groups(ctx context.Context) (live map[string]bool, err error) 
 			if err != nil {
 				return err
 			}
+
 			for name := range response.Groups {
 				state := response.GroupsData[name].GroupState
 				live[name] = !strings.EqualFold(state, "Empty") && !strings.EqualFold(state, "Dead")
@@ -68,11 +71,13 @@ func (c *Cluster) Commit(ctx context.Context, group string, commits Commits) err
 	for tp, offset := range commits {
 		request.AddBlockWithLeaderEpoch(tp.Topic, tp.Partition, offset, -1, 0, "")
 	}
+
 	return c.withCoordinator(ctx, sarama.CoordinatorGroup, group, func(b *sarama.Broker) error {
 		response, err := b.CommitOffset(request)
 		if err != nil {
 			return err
 		}
+
 		for _, partitions := range response.Errors {
 			for _, code := range partitions {
 				err = cmp.Or(err, asError(code))

@@ -27,14 +27,19 @@ func newLowWater(socket net.Conn) lowWater {
 }
 
 // expect says how many bytes the next reads must bring.
-func (w *lowWater) expect(bytes int) (err error) {
-	if bytes = min(bytes, lowWaterBytes); bytes < lowWaterBytes/8 {
-		bytes = 1
+func (w *lowWater) expect(bytes int) error {
+	bytes = min(bytes, lowWaterBytes)
+	if bytes < lowWaterBytes/8 {
+		bytes = 1 // not worth two system calls
 	}
 	if w.raw == nil || bytes == w.bytes {
 		return nil
 	}
+
 	w.bytes = bytes
-	closed := w.raw.Control(func(fd uintptr) { err = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVLOWAT, bytes) })
-	return cmp.Or(closed, err)
+	var setErr error
+	closedErr := w.raw.Control(func(fd uintptr) {
+		setErr = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVLOWAT, bytes)
+	})
+	return cmp.Or(closedErr, setErr)
 }

@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"cmp"
 	"context"
 	"encoding/base64"
 	"fmt"
@@ -75,7 +74,7 @@ func (m *Metadata) Route(tp TopicPartition) (Route, error) {
 	if _, alive := m.Brokers[leader.Broker]; !alive {
 		return Route{}, fmt.Errorf("%s: %w", tp, sarama.ErrLeaderNotAvailable)
 	}
-	return Route{tp, topic.ID, leader}, nil
+	return Route{TopicPartition: tp, TopicID: topic.ID, Leader: leader}, nil
 }
 
 func (m *Metadata) address(broker int32) (string, error) {
@@ -97,37 +96,56 @@ func (c *Cluster) Refresh(ctx context.Context) (*Metadata, error) {
 	return c.Metadata(), nil
 }
 
-func (c *Cluster) askAround(ctx context.Context) (err error) {
-	// A large cluster's metadata is costly for both sides, and lanes in trouble keep asking.
-	last, partitions := c.Metadata(), 0
-	for _, topic := range last.Topics {
+// refreshMetadata is the call that concurrent Refreshes share.
+func (c *Cluster) refreshMetadata(ctx context.Context) error {
+	last := c.Metadata()
+	pause.For(ctx, last.refreshGap()-time.Since(last.Taken))
+
+	c.asking.Store(new(time.Now()))
+	err := c.askAnyBroker(ctx)
+	c.asking.Store(nil)
+
+	// A caller that gave up says nothing about the cluster.
+	if ctx.Err() == nil {
+		c.outcome.Store(&err)
+	}
+	return err
+}
+
+// refreshGap is the least time between two refreshes. A large cluster's metadata is costly
+// for both sides, and failing lanes keep asking.
+func (m *Metadata) refreshGap() time.Duration {
+	partitions := 0
+	for _, topic := range m.Topics {
 		partitions += len(topic.Leaders)
 	}
-	pause.For(ctx, min(time.Duration(partitions)*20*time.Microsecond, time.Second)-time.Since(last.Taken))
-	c.asking.Store(new(time.Now()))
-	defer func() {
-		if c.asking.Store(nil); ctx.Err() == nil {
-			c.outcome.Store(&err)
-		}
-	}()
+	return min(time.Duration(partitions)*20*time.Microsecond, time.Second)
+}
+
+func (c *Cluster) askAnyBroker(ctx context.Context) error {
 	// The same broker first, so that one with an older view cannot turn time back.
+	advertised := slices.Sorted(maps.Values(c.Metadata().Brokers))
+	addresses := slices.Concat([]string{c.metadataFrom}, advertised, c.seeds)
+
 	tried := map[string]bool{"": true}
 	var failure error
-	for _, addr := range slices.Concat([]string{c.metadataFrom}, slices.Sorted(maps.Values(c.Metadata().Brokers)), c.seeds) {
+	for _, addr := range addresses {
 		if tried[addr] {
 			continue
 		}
 		tried[addr] = true
+
 		err := c.with(ctx, addr, c.readMetadata)
 		if err == nil {
 			c.metadataFrom = addr
 			return nil
 		}
-		if Classify(err) == Misconfigured {
+		// An error that the operator must fix says more than a broker that is down.
+		if failure == nil || Classify(err) == Misconfigured {
 			failure = err
 		}
-		failure = cmp.Or(failure, err)
 	}
+
 	c.metadataFrom = ""
 	return fmt.Errorf("cluster %s: %w", c.Name, failure)
 }
@@ -141,33 +159,41 @@ func (c *Cluster) readMetadata(conn *Conn) error {
 	if len(response.Brokers) == 0 {
 		return sarama.ErrBrokerNotAvailable
 	}
+
+	m.Controller = response.ControllerID
 	for _, broker := range response.Brokers {
 		m.Brokers[broker.ID()] = broker.Addr()
 	}
-	m.Controller = response.ControllerID
 	for _, t := range response.Topics {
-		if len(t.Partitions) == 0 {
-			continue
+		if len(t.Partitions) > 0 {
+			m.Topics[t.Name] = c.topicOf(t)
 		}
-		topic := &Topic{Internal: t.IsInternal, Leaders: slices.Repeat([]Leader{{Broker: -1, Epoch: -1}}, len(t.Partitions))}
-		if t.Uuid != (sarama.Uuid{}) {
-			topic.ID = TopicID(t.Uuid.String())
-		}
-		if c.rack != "" {
-			topic.inSync = make([][]int32, len(t.Partitions))
-		}
-		for _, p := range t.Partitions {
-			if p.ID >= 0 && int(p.ID) < len(topic.Leaders) {
-				topic.Leaders[p.ID] = Leader{p.Leader, p.LeaderEpoch, len(p.Isr)}
-				if c.rack != "" {
-					topic.inSync[p.ID] = p.Isr
-				}
-			}
-		}
-		m.Topics[t.Name] = topic
 	}
+
 	c.meta.Store(m)
 	return nil
+}
+
+func (c *Cluster) topicOf(t *sarama.TopicMetadata) *Topic {
+	leaderless := Leader{Broker: -1, Epoch: -1}
+	topic := &Topic{Internal: t.IsInternal, Leaders: slices.Repeat([]Leader{leaderless}, len(t.Partitions))}
+	if t.Uuid != (sarama.Uuid{}) {
+		topic.ID = TopicID(t.Uuid.String())
+	}
+	if c.rack != "" {
+		topic.inSync = make([][]int32, len(t.Partitions))
+	}
+
+	for _, p := range t.Partitions {
+		if p.ID < 0 || int(p.ID) >= len(topic.Leaders) {
+			continue
+		}
+		topic.Leaders[p.ID] = Leader{Broker: p.Leader, Epoch: p.LeaderEpoch, InSync: len(p.Isr)}
+		if c.rack != "" {
+			topic.inSync[p.ID] = p.Isr
+		}
+	}
+	return topic
 }
 
 // HasTopic asks about one topic, without the cost of the whole metadata.
@@ -182,15 +208,20 @@ func (c *Cluster) HasTopic(ctx context.Context, topic string) (exists bool, err 
 			return exists, nil
 		}
 	}
+
+	// Refresh tries every broker and every seed.
 	meta, err := c.Refresh(ctx)
-	return err == nil && meta.Topics[topic] != nil, err
+	if err != nil {
+		return false, err
+	}
+	return meta.Topics[topic] != nil, nil
 }
 
 // Partitions lists a topic's, in order.
 func (m *Metadata) Partitions(topic string) (all []TopicPartition) {
 	if m.Topics[topic] != nil {
 		for i := range m.Topics[topic].Leaders {
-			all = append(all, TopicPartition{topic, int32(i)})
+			all = append(all, TopicPartition{Topic: topic, Partition: int32(i)})
 		}
 	}
 	return all
@@ -199,5 +230,8 @@ func (m *Metadata) Partitions(topic string) (all []TopicPartition) {
 // InSync reports whether a live broker has an in-sync replica of a partition.
 func (m *Metadata) InSync(tp TopicPartition, broker int32) bool {
 	t := m.Topics[tp.Topic]
-	return t != nil && int(tp.Partition) < len(t.inSync) && m.Brokers[broker] != "" && slices.Contains(t.inSync[tp.Partition], broker)
+	if t == nil || int(tp.Partition) >= len(t.inSync) {
+		return false
+	}
+	return m.Brokers[broker] != "" && slices.Contains(t.inSync[tp.Partition], broker)
 }

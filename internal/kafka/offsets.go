@@ -28,27 +28,24 @@ func (c *Cluster) Offsets(ctx context.Context, partitions []TopicPartition, at i
 	answers := make(map[TopicPartition]Offset, len(partitions))
 	byLeader := map[int32][]TopicPartition{}
 	for _, tp := range partitions {
-		if route, err := c.Metadata().Route(tp); err != nil {
+		route, err := c.Metadata().Route(tp)
+		if err != nil {
 			answers[tp] = Offset{Err: err}
-		} else {
-			byLeader[route.Broker] = append(byLeader[route.Broker], tp)
+			continue
 		}
+		byLeader[route.Broker] = append(byLeader[route.Broker], tp)
 	}
+
 	var mu sync.Mutex
 	var wg sync.WaitGroup
 	for leader, led := range byLeader {
 		wg.Go(func() {
 			response, err := c.listOffsets(ctx, leader, led, at)
+
 			mu.Lock()
 			defer mu.Unlock()
 			for _, tp := range led {
-				if err != nil {
-					answers[tp] = Offset{Err: err}
-				} else if block := response.GetBlock(tp.Topic, tp.Partition); block == nil {
-					answers[tp] = Offset{Err: errUnanswered}
-				} else {
-					answers[tp] = Offset{Offset: block.Offset, LeaderEpoch: block.LeaderEpoch, Err: asError(block.Err)}
-				}
+				answers[tp] = offsetOf(tp, response, err)
 			}
 		})
 	}
@@ -56,14 +53,28 @@ func (c *Cluster) Offsets(ctx context.Context, partitions []TopicPartition, at i
 	return answers
 }
 
+func offsetOf(tp TopicPartition, response *sarama.OffsetResponse, err error) Offset {
+	if err != nil {
+		return Offset{Err: err}
+	}
+
+	block := response.GetBlock(tp.Topic, tp.Partition)
+	if block == nil {
+		return Offset{Err: errUnanswered}
+	}
+	return Offset{Offset: block.Offset, LeaderEpoch: block.LeaderEpoch, Err: asError(block.Err)}
+}
+
 func (c *Cluster) listOffsets(ctx context.Context, leader int32, led []TopicPartition, at int64) (response *sarama.OffsetResponse, err error) {
 	request := &sarama.OffsetRequest{Version: 5}
 	if at == Stable {
-		request.IsolationLevel, at = sarama.ReadCommitted, End
+		request.IsolationLevel = sarama.ReadCommitted
+		at = End
 	}
 	for _, tp := range led {
 		request.AddBlock(tp.Topic, tp.Partition, at, 1)
 	}
+
 	err = c.withBroker(ctx, leader, func(conn *Conn) (err error) {
 		response, err = conn.broker.GetAvailableOffsets(request)
 		return err
@@ -86,6 +97,7 @@ func (c *Cluster) Spans(ctx context.Context, partitions []TopicPartition) map[To
 	wg.Go(func() { starts = c.Offsets(ctx, partitions, Earliest) })
 	ends := c.Offsets(ctx, partitions, End)
 	wg.Wait()
+
 	spans := make(map[TopicPartition]Span, len(partitions))
 	for tp, end := range ends {
 		spans[tp] = Span{

@@ -38,13 +38,16 @@ type Outgoing struct {
 // sent before the first is received.
 func (c *Conn) Send(p *Produce, scratch []byte) error {
 	request := kmsg.NewPtrProduceRequest()
-	request.Acks, request.TimeoutMillis = -1, int32(brokerTimeout.Milliseconds())
+	request.Acks = -1
+	request.TimeoutMillis = int32(brokerTimeout.Milliseconds())
 	request.Version = c.version(kmsg.Produce, newestProduce)
+
 	for i := range p.Batches {
 		out := &p.Batches[i]
 		if out.TopicID == "" {
 			request.Version = min(request.Version, lastNamed)
 		}
+
 		at := slices.IndexFunc(request.Topics, func(t kmsg.ProduceRequestTopic) bool { return t.Topic == out.Topic })
 		if at < 0 {
 			at = len(request.Topics)
@@ -52,9 +55,13 @@ func (c *Conn) Send(p *Produce, scratch []byte) error {
 		}
 		topic := &request.Topics[at]
 		topic.Partitions = append(topic.Partitions, kmsg.ProduceRequestTopicPartition{Partition: out.Partition, Records: out.Batch})
-		out.Batch, out.Err = nil, errUnanswered
+
+		out.Batch = nil
+		out.Err = errUnanswered // until Receive finds its answer
 	}
-	p.version, p.sent = request.Version, time.Now()
+
+	p.version = request.Version
+	p.sent = time.Now()
 	return c.send(scratch, request)
 }
 
@@ -67,22 +74,27 @@ func (c *Conn) Receive(ctx context.Context, p *Produce) error {
 	}
 	defer buf.Return()
 	c.cluster.stopwatches.Produce.stop(p.sent)
+
 	index := make(map[wireName]*Outgoing, len(p.Batches))
 	for i := range p.Batches {
 		index[nameOf(p.Batches[i].Route, p.version)] = &p.Batches[i]
 	}
 	for _, topic := range response.Topics {
 		for _, answer := range topic.Partitions {
-			out := index[wireName{topic.Topic, topic.TopicID, answer.Partition}]
+			out := index[wireName{topic: topic.Topic, id: topic.TopicID, partition: answer.Partition}]
 			if out == nil {
 				continue
 			}
+
+			// A record's own message says more than the batch's.
 			if len(answer.ErrorRecords) > 0 {
 				answer.ErrorMessage = cmp.Or(answer.ErrorRecords[0].ErrorMessage, answer.ErrorMessage)
 			}
-			out.Offset, out.Err = answer.BaseOffset, explained(sarama.KError(answer.ErrorCode), answer.ErrorMessage)
+			out.Offset = answer.BaseOffset
+			out.Err = explained(sarama.KError(answer.ErrorCode), answer.ErrorMessage)
 		}
 	}
+
 	p.Throttle = c.throttled(response.ThrottleMillis)
 	return nil
 }
@@ -92,33 +104,44 @@ func (c *Conn) Receive(ctx context.Context, p *Produce) error {
 func (c *Cluster) ProduceAll(ctx context.Context, batches []Outgoing) {
 	byLeader := map[int32][]*Outgoing{}
 	for i := range batches {
-		byLeader[batches[i].Broker] = append(byLeader[batches[i].Broker], &batches[i])
+		out := &batches[i]
+		byLeader[out.Broker] = append(byLeader[out.Broker], out)
 	}
+
 	var wg sync.WaitGroup
 	for leader, led := range byLeader {
-		wg.Go(func() {
-			var p Produce
-			err := c.withBroker(ctx, leader, func(conn *Conn) error {
-				p.Batches = p.Batches[:0]
-				for _, out := range led {
-					p.Batches = append(p.Batches, *out)
-				}
-				if err := conn.Send(&p, nil); err != nil {
-					return err
-				}
-				return conn.Receive(ctx, &p)
-			})
-			for i, out := range led {
-				if out.Err = err; err == nil {
-					out.Offset, out.Err = p.Batches[i].Offset, p.Batches[i].Err
-				}
-			}
-			if p.Throttle > 0 {
-				pause.For(ctx, p.Throttle)
-			}
-		})
+		wg.Go(func() { c.produceTo(ctx, leader, led) })
 	}
 	wg.Wait()
+}
+
+func (c *Cluster) produceTo(ctx context.Context, leader int32, led []*Outgoing) {
+	var p Produce
+	err := c.withBroker(ctx, leader, func(conn *Conn) error {
+		// Send lets go of the batches, so each attempt gets fresh copies of the entries.
+		p.Batches = p.Batches[:0]
+		for _, out := range led {
+			p.Batches = append(p.Batches, *out)
+		}
+
+		if err := conn.Send(&p, nil); err != nil {
+			return err
+		}
+		return conn.Receive(ctx, &p)
+	})
+
+	for i, out := range led {
+		if err != nil {
+			out.Err = err
+			continue
+		}
+		out.Offset = p.Batches[i].Offset
+		out.Err = p.Batches[i].Err
+	}
+
+	if p.Throttle > 0 {
+		pause.For(ctx, p.Throttle)
+	}
 }
 
 // ProduceOne is ProduceAll for one batch, and gives its offset.

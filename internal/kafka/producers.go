@@ -12,8 +12,8 @@ import (
 	"mirrord/internal/pause"
 )
 
-// coordinatorPatience is how long a coordinator may be moving, loading or busy.
-const coordinatorPatience = 20 * time.Second
+// coordinatorTimeout is how long a coordinator may be moving, loading or busy.
+const coordinatorTimeout = 20 * time.Second
 
 // ErrFenceInterrupted is wrapped by the error of a fence that is worth making again,
 // under a new epoch. Its markers may have been written all the same.
@@ -25,13 +25,17 @@ type Producer struct {
 	Epoch int16 `json:"epoch"`
 }
 
-// patiently repeats call for as long as the coordinator is merely not ready.
-func patiently(ctx context.Context, call func() error) error {
+// retryWhileBusy repeats call for as long as the coordinator is merely not ready.
+func retryWhileBusy(ctx context.Context, call func() error) error {
 	var backoff pause.Backoff
-	for began := time.Now(); ; {
+	began := time.Now()
+	for {
 		err := call()
-		busy := Classify(err) == CoordinatorBusy
-		if !busy || time.Since(began) > coordinatorPatience || !pause.For(ctx, min(backoff.Next(), 100*time.Millisecond)) {
+		if Classify(err) != CoordinatorBusy || time.Since(began) > coordinatorTimeout {
+			return err
+		}
+
+		if !pause.For(ctx, min(backoff.Next(), 100*time.Millisecond)) {
 			return err
 		}
 	}
@@ -43,18 +47,21 @@ func (c *Cluster) findCoordinator(ctx context.Context, kind sarama.CoordinatorTy
 		if err != nil {
 			return err
 		}
-		if response.Err == sarama.ErrNoError && response.Coordinator == nil {
-			return sarama.ErrConsumerCoordinatorNotAvailable
-		} else if response.Err == sarama.ErrNoError {
-			addr = response.Coordinator.Addr()
+		if response.Err != sarama.ErrNoError {
+			return response.Err
 		}
-		return asError(response.Err)
+		if response.Coordinator == nil {
+			return sarama.ErrConsumerCoordinatorNotAvailable
+		}
+
+		addr = response.Coordinator.Addr()
+		return nil
 	})
 	return addr, err
 }
 
 func (c *Cluster) withCoordinator(ctx context.Context, kind sarama.CoordinatorType, key string, call func(*sarama.Broker) error) error {
-	return patiently(ctx, func() error {
+	return retryWhileBusy(ctx, func() error {
 		addr, err := c.findCoordinator(ctx, kind, key)
 		if err != nil {
 			return err
@@ -72,11 +79,12 @@ func (c *Cluster) NewProducer(ctx context.Context, transactionalID string) (p Pr
 		if err != nil {
 			return err
 		}
-		p = Producer{response.ProducerID, response.ProducerEpoch}
+		p = Producer{ID: response.ProducerID, Epoch: response.ProducerEpoch}
 		return asError(response.Err)
 	}
+
 	if transactionalID == "" {
-		err = patiently(ctx, func() error { return c.withController(ctx, call) })
+		err = retryWhileBusy(ctx, func() error { return c.withController(ctx, call) })
 	} else {
 		request.TransactionalID = &transactionalID
 		err = c.withCoordinator(ctx, sarama.CoordinatorTransaction, transactionalID, call)
@@ -93,14 +101,19 @@ func (c *Cluster) NewProducer(ctx context.Context, transactionalID string) (p Pr
 func (c *Cluster) Fence(ctx context.Context, transactionalID string, p Producer, partitions []TopicPartition) (map[TopicPartition]error, error) {
 	refused := map[TopicPartition]error{}
 	err := c.withCoordinator(ctx, sarama.CoordinatorTransaction, transactionalID, func(b *sarama.Broker) error {
-		for before := -1; before < len(refused) && len(refused) < len(partitions); {
-			before = len(refused)
+		// Each refusal voids a request, so ask again until one goes through whole.
+		for len(refused) < len(partitions) {
+			before := len(refused)
 			if err := addPartitions(b, transactionalID, p, partitions, refused); err != nil {
 				return err
+			}
+			if len(refused) == before {
+				break
 			}
 		}
 		return nil
 	})
+
 	if err == nil && len(refused) < len(partitions) {
 		err = c.withCoordinator(ctx, sarama.CoordinatorTransaction, transactionalID, func(b *sarama.Broker) error {
 			response, err := b.EndTxn(&sarama.EndTxnRequest{Version: 2, TransactionalID: transactionalID, ProducerID: p.ID, ProducerEpoch: p.Epoch})
@@ -110,6 +123,7 @@ func (c *Cluster) Fence(ctx context.Context, transactionalID string, p Producer,
 			return asError(response.Err)
 		})
 	}
+
 	if Classify(err) == Fenced {
 		err = ErrFenceInterrupted
 	}
@@ -122,23 +136,29 @@ func (c *Cluster) Fence(ctx context.Context, transactionalID string, p Producer,
 // addPartitions adds those not yet refused. One refusal voids the whole request.
 func addPartitions(b *sarama.Broker, transactionalID string, p Producer, partitions []TopicPartition, refused map[TopicPartition]error) error {
 	request := &sarama.AddPartitionsToTxnRequest{
-		Version: 2, TransactionalID: transactionalID, ProducerID: p.ID, ProducerEpoch: p.Epoch, TopicPartitions: map[string][]int32{},
+		Version:         2,
+		TransactionalID: transactionalID,
+		ProducerID:      p.ID,
+		ProducerEpoch:   p.Epoch,
+		TopicPartitions: map[string][]int32{},
 	}
 	for _, tp := range partitions {
 		if refused[tp] == nil {
 			request.TopicPartitions[tp.Topic] = append(request.TopicPartitions[tp.Topic], tp.Partition)
 		}
 	}
+
 	response, err := b.AddPartitionsToTxn(request)
 	if err != nil {
 		return err
 	}
+
 	for topic, answers := range response.Errors {
 		for _, answer := range answers {
 			switch {
 			case Is(answer.Err, sarama.ErrNoError, sarama.ErrOperationNotAttempted):
 			case Is(answer.Err, sarama.ErrTopicAuthorizationFailed, sarama.ErrUnknownTopicOrPartition):
-				refused[TopicPartition{topic, answer.Partition}] = answer.Err
+				refused[TopicPartition{Topic: topic, Partition: answer.Partition}] = answer.Err
 			default:
 				return answer.Err
 			}
@@ -160,10 +180,11 @@ func (c *Cluster) ActiveProducers(ctx context.Context, route Route) (all []Activ
 		if err != nil {
 			return err
 		}
+
 		for _, topic := range response.Topics {
 			for _, partition := range topic.Partitions {
 				for _, producer := range partition.ActiveProducers {
-					all = append(all, Active{producer.ProducerID, producer.CurrentTxnStartOffset})
+					all = append(all, Active{ID: producer.ProducerID, OpenFrom: producer.CurrentTxnStartOffset})
 				}
 				err = cmp.Or(err, asError(partition.ErrorCode))
 			}

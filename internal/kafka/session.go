@@ -48,32 +48,49 @@ func (s *Session) Set(want Want) {
 	w := s.wants[want.TopicPartition]
 	switch {
 	case w == nil:
-		if w = new(wanted); s.wants == nil {
-			s.wants, s.forgotten = map[TopicPartition]*wanted{}, map[TopicPartition]Route{}
-		}
-		s.wants[want.TopicPartition] = w
-		if old, ok := s.forgotten[want.TopicPartition]; ok && old.TopicID != want.TopicID {
-			s.Restart()
-		}
-		delete(s.forgotten, want.TopicPartition)
+		w = s.add(want.Route)
 	case w.Want == want:
 		return
 	case w.TopicID != want.TopicID:
+		s.Restart() // a broker's session cannot change a topic's id
+	}
+
+	w.Want = want
+	if !w.changed {
+		w.changed = true
+		s.changed = append(s.changed, w)
+	}
+}
+
+func (s *Session) add(route Route) *wanted {
+	if s.wants == nil {
+		s.wants = map[TopicPartition]*wanted{}
+		s.forgotten = map[TopicPartition]Route{}
+	}
+
+	// The broker still has a partition that we have not told it to forget.
+	if old, ok := s.forgotten[route.TopicPartition]; ok && old.TopicID != route.TopicID {
 		s.Restart()
 	}
-	if w.Want = want; !w.changed {
-		w.changed, s.changed = true, append(s.changed, w)
-	}
+	delete(s.forgotten, route.TopicPartition)
+
+	w := new(wanted)
+	s.wants[route.TopicPartition] = w
+	return w
 }
 
 // Forget removes a partition.
 func (s *Session) Forget(tp TopicPartition) {
-	if w := s.wants[tp]; w != nil {
-		delete(s.wants, tp)
-		delete(s.index, nameOf(w.Route, s.version))
-		if s.forgotten[tp] = w.Route; len(s.wants) == 0 {
-			s.Restart()
-		}
+	w := s.wants[tp]
+	if w == nil {
+		return
+	}
+
+	delete(s.wants, tp)
+	delete(s.index, nameOf(w.Route, s.version))
+	s.forgotten[tp] = w.Route
+	if len(s.wants) == 0 {
+		s.Restart()
 	}
 }
 
@@ -82,21 +99,29 @@ func (s *Session) Restart() { s.epoch = 0 }
 
 // pending gives what the next request must name. The broker fills a response in
 // order, so those that had data longest ago go first. In a session it sees to that itself.
-func (s *Session) pending(newest int16) (all []*wanted) {
+func (s *Session) pending(newest int16) []*wanted {
+	var changed []*wanted
 	for _, w := range s.changed {
-		if w.changed = false; s.wants[w.TopicPartition] == w {
-			all = append(all, w)
+		w.changed = false
+		if s.wants[w.TopicPartition] == w {
+			changed = append(changed, w)
 		}
 		if w.TopicID == "" && s.version > lastNamed {
-			s.Restart()
+			s.Restart() // this session's version cannot name a topic that has no id
 		}
 	}
-	if s.changed = s.changed[:0]; s.epoch > 0 {
-		return all
+	s.changed = s.changed[:0]
+	if s.Incremental() {
+		return changed
 	}
+
+	all := slices.SortedFunc(maps.Values(s.wants), func(a, b *wanted) int {
+		return cmp.Or(cmp.Compare(a.served, b.served), cmp.Compare(a.Topic, b.Topic))
+	})
+
 	clear(s.forgotten)
-	s.version, s.index = newest, make(map[wireName]*wanted, len(s.wants))
-	all = slices.SortedFunc(maps.Values(s.wants), func(a, b *wanted) int { return cmp.Or(cmp.Compare(a.served, b.served), cmp.Compare(a.Topic, b.Topic)) })
+	s.index = make(map[wireName]*wanted, len(s.wants))
+	s.version = newest
 	if slices.ContainsFunc(all, func(w *wanted) bool { return w.TopicID == "" }) {
 		s.version = lastNamed
 	}
@@ -111,6 +136,8 @@ func (c *Conn) Fetch(ctx context.Context, opt FetchOptions, s *Session, visit fu
 	if err != nil {
 		s.Restart()
 	}
+
+	// The broker has lost the session, which is no failure: the next fetch opens another.
 	if Is(err, sarama.ErrFetchSessionIDNotFound, sarama.ErrInvalidFetchSessionEpoch, sarama.ErrFetchSessionTopicIDError) {
 		return nil
 	}
@@ -118,34 +145,56 @@ func (c *Conn) Fetch(ctx context.Context, opt FetchOptions, s *Session, visit fu
 }
 
 func (s *Session) request(opt FetchOptions, newest int16) *kmsg.FetchRequest {
-	wants, request := s.pending(newest), kmsg.NewPtrFetchRequest()
-	request.Version, request.SessionID, request.SessionEpoch = s.version, s.id, s.epoch
+	wants := s.pending(newest)
+
+	request := kmsg.NewPtrFetchRequest()
+	request.Version = s.version
+	request.SessionID = s.id
+	request.SessionEpoch = s.epoch
 	if s.epoch == 0 && s.Len() <= fewPartitions {
-		request.SessionEpoch = -1
+		request.SessionEpoch = -1 // asks for no session
 	}
-	request.MaxWaitMillis, request.MinBytes, request.MaxBytes = int32(opt.Wait.Milliseconds()), 1, opt.MaxBytes
+	request.MaxWaitMillis = int32(opt.Wait.Milliseconds())
+	request.MinBytes = 1
+	request.MaxBytes = opt.MaxBytes
 	if opt.Committed {
 		request.IsolationLevel = 1
 	}
+
 	for i, w := range wants {
 		if i == 0 || w.Topic != wants[i-1].Topic || w.TopicID != wants[i-1].TopicID {
 			request.Topics = append(request.Topics, kmsg.FetchRequestTopic{Topic: w.Topic, TopicID: w.TopicID.wire()})
 		}
-		p, topic := kmsg.NewFetchRequestTopicPartition(), &request.Topics[len(request.Topics)-1]
-		p.Partition, p.CurrentLeaderEpoch, p.FetchOffset = w.Partition, w.Epoch, w.Offset
-		p.LastFetchedEpoch, p.PartitionMaxBytes = w.LastEpoch, w.MaxBytes
-		topic.Partitions, s.index[nameOf(w.Route, s.version)] = append(topic.Partitions, p), w
+		topic := &request.Topics[len(request.Topics)-1]
+		topic.Partitions = append(topic.Partitions, w.wire())
+		s.index[nameOf(w.Route, s.version)] = w
 	}
+
 	for _, r := range s.forgotten {
-		request.ForgottenTopics = append(request.ForgottenTopics, kmsg.FetchRequestForgottenTopic{Topic: r.Topic, TopicID: r.TopicID.wire(), Partitions: []int32{r.Partition}})
+		topic := kmsg.FetchRequestForgottenTopic{Topic: r.Topic, TopicID: r.TopicID.wire(), Partitions: []int32{r.Partition}}
+		request.ForgottenTopics = append(request.ForgottenTopics, topic)
 	}
 	clear(s.forgotten)
+
 	s.round++
 	return request
 }
 
+func (w *wanted) wire() kmsg.FetchRequestTopicPartition {
+	p := kmsg.NewFetchRequestTopicPartition()
+	p.Partition = w.Partition
+	p.CurrentLeaderEpoch = w.Epoch
+	p.FetchOffset = w.Offset
+	p.LastFetchedEpoch = w.LastEpoch
+	p.PartitionMaxBytes = w.MaxBytes
+	return p
+}
+
+// advance takes in a response's session id, which is 0 if the broker keeps no session.
 func (s *Session) advance(id int32) {
-	if s.id, s.epoch = id, max(1, s.epoch+1); id == 0 {
+	s.id = id
+	s.epoch = max(1, s.epoch+1) // it wraps around to 1
+	if id == 0 {
 		s.Restart()
 	}
 }

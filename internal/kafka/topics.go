@@ -32,7 +32,9 @@ func (c *Cluster) withController(ctx context.Context, call func(*sarama.Broker) 
 	m := c.Metadata()
 	broker := m.Controller
 	if _, ok := m.Brokers[broker]; !ok {
-		for broker = range m.Brokers {
+		// Any broker forwards to the controller.
+		for id := range m.Brokers {
+			broker = id
 			break
 		}
 	}
@@ -47,15 +49,18 @@ func (c *Cluster) TopicSettings(ctx context.Context, topics []string) map[string
 		for _, topic := range some {
 			request.Resources = append(request.Resources, &sarama.ConfigResource{Type: sarama.TopicResource, Name: topic})
 		}
+
 		err := c.withController(ctx, func(b *sarama.Broker) error {
 			response, err := b.DescribeConfigs(request)
-			if err == nil {
-				for _, resource := range response.Resources {
-					all[resource.Name] = settingsOf(resource)
-				}
+			if err != nil {
+				return err
 			}
-			return err
+			for _, resource := range response.Resources {
+				all[resource.Name] = configsOf(resource)
+			}
+			return nil
 		})
+
 		for _, topic := range some {
 			if _, ok := all[topic]; !ok {
 				all[topic] = Settings{Err: cmp.Or(err, errUnanswered)}
@@ -65,8 +70,13 @@ func (c *Cluster) TopicSettings(ctx context.Context, topics []string) map[string
 	return all
 }
 
-func settingsOf(resource *sarama.ResourceResponse) Settings {
-	s := Settings{map[string]string{}, map[string]string{}, explained(sarama.KError(resource.ErrorCode), &resource.ErrorMsg)}
+func configsOf(resource *sarama.ResourceResponse) Settings {
+	s := Settings{
+		Effective: map[string]string{},
+		Own:       map[string]string{},
+		Err:       explained(Code(resource.ErrorCode), &resource.ErrorMsg),
+	}
+
 	for _, entry := range resource.Configs {
 		if entry.Sensitive {
 			continue
@@ -87,11 +97,13 @@ func (c *Cluster) CreateTopics(ctx context.Context, topics []NewTopic) map[strin
 		for _, topic := range some {
 			request.TopicDetails[topic.Name] = c.detail(topic)
 		}
+
 		var response *sarama.CreateTopicsResponse
 		err := c.withController(ctx, func(b *sarama.Broker) (err error) {
 			response, err = b.CreateTopics(request)
 			return err
 		})
+
 		for _, topic := range some {
 			failure := err
 			if err == nil && response.TopicErrors[topic.Name] != nil {
@@ -133,14 +145,15 @@ func (c *Cluster) Grow(ctx context.Context, topic string, partitions int32) erro
 	})
 }
 
-// Configure sets some of a topic's settings, and leaves the others.
-func (c *Cluster) Configure(ctx context.Context, topic string, settings map[string]string) error {
+// Configure sets some of a topic's configs, and leaves the others.
+func (c *Cluster) Configure(ctx context.Context, topic string, configs map[string]string) error {
 	resource := &sarama.IncrementalAlterConfigsResource{
 		Type: sarama.TopicResource, Name: topic, ConfigEntries: map[string]sarama.IncrementalAlterConfigsEntry{},
 	}
-	for name, value := range settings {
+	for name, value := range configs {
 		resource.ConfigEntries[name] = sarama.IncrementalAlterConfigsEntry{Operation: sarama.IncrementalAlterConfigsOperationSet, Value: &value}
 	}
+
 	return c.withController(ctx, func(b *sarama.Broker) error {
 		response, err := b.IncrementalAlterConfigs(&sarama.IncrementalAlterConfigsRequest{Resources: []*sarama.IncrementalAlterConfigsResource{resource}})
 		if err != nil || len(response.Resources) == 0 {

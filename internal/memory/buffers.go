@@ -22,7 +22,9 @@ type Budget struct {
 }
 
 // NewBudget makes a budget of total bytes.
-func NewBudget(total int64) *Budget { return &Budget{total, semaphore.NewWeighted(total)} }
+func NewBudget(total int64) *Budget {
+	return &Budget{total: total, free: semaphore.NewWeighted(total)}
+}
 
 // Total is the budget's size.
 func (b *Budget) Total() int64 { return b.total }
@@ -43,27 +45,34 @@ func (b *Budget) Borrow(ctx context.Context, size int) (*Buffer, error) {
 	if class <= largestClass {
 		capacity = 1 << class
 	}
+
 	weight := min(int64(capacity), b.total)
 	if err := b.free.Acquire(ctx, weight); err != nil {
 		return nil, err
 	}
+
 	var buf *Buffer
 	if class <= largestClass {
-		buf = shelves[class].take()
+		buf = freeLists[class].take()
 	}
 	if buf == nil {
 		buf = &Buffer{Bytes: make([]byte, capacity), class: class}
 	}
-	buf.Bytes, buf.budget, buf.weight = buf.Bytes[:size], b, weight
+
+	buf.Bytes = buf.Bytes[:size]
+	buf.budget = b
+	buf.weight = weight
 	return buf, nil
 }
 
 // Return gives the buffer back.
 func (b *Buffer) Return() {
-	// On the shelf first, or the next borrower would make another.
-	budget, weight := b.budget, b.weight
+	// It goes on the free list first, or the next borrower would make another.
+	// From then on it may be another borrower's, so its fields are read before.
+	budget := b.budget
+	weight := b.weight
 	if b.class <= largestClass {
-		shelves[b.class].put(b)
+		freeLists[b.class].put(b)
 	}
 	budget.free.Release(weight)
 }

@@ -40,18 +40,21 @@ func (w *Workspaces) Limit() int { return w.limit }
 func (w *Workspaces) Try(job func(*batch.Workspace) error) error {
 	space := <-w.usual
 	defer func() { w.usual <- space }()
+
 	space.Reset()
 	return job(space)
 }
 
 // Do is Try, but runs job again in the large workspace if it needs that.
 func (w *Workspaces) Do(job func(*batch.Workspace) error) error {
-	if err := w.Try(job); !errors.Is(err, batch.ErrTooLarge) {
+	err := w.Try(job)
+	if !errors.Is(err, batch.ErrTooLarge) {
 		return err
 	}
+
 	w.large.Lock()
 	defer w.large.Unlock()
-	err := job(batch.NewWorkspace(w.limit))
+	err = job(batch.NewWorkspace(w.limit))
 	if errors.Is(err, batch.ErrTooLarge) {
 		return fmt.Errorf("%w of %d MiB, an eighth of the memory setting; raise memory", err, w.limit>>20)
 	}

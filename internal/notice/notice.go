@@ -11,52 +11,64 @@ import (
 	"unicode"
 )
 
-// settle is how long a condition's wording must have stood before new wording
+// repeatAfter is how long a condition's wording must have stood before new wording
 // is logged, because one outage produces many different errors.
-const settle = time.Minute
+const repeatAfter = time.Minute
 
 // Logger remembers which conditions have been logged.
 type Logger struct {
-	log *slog.Logger
-	mu  sync.Mutex
-	up  map[string]posted
+	log    *slog.Logger
+	mu     sync.Mutex
+	active map[string]posted // by key
 }
 
 type posted struct {
-	gist string
-	at   time.Time
+	cause string // without its digits
+	at    time.Time
 }
 
 // NewLogger makes a logger that writes to log.
-func NewLogger(log *slog.Logger) *Logger { return &Logger{log: log, up: map[string]posted{}} }
+func NewLogger(log *slog.Logger) *Logger { return &Logger{log: log, active: map[string]posted{}} }
 
-// Post logs the condition named key, unless it is already up for this cause.
+// Post logs the condition named key, unless it is already active for this cause.
 func (l *Logger) Post(key string, level slog.Level, message, cause string, attrs ...slog.Attr) {
-	gist := strings.Map(func(r rune) rune {
-		if unicode.IsDigit(r) {
-			return -1 // ports, offsets and counts are not news
-		}
-		return r
-	}, cause)
-	l.mu.Lock()
-	old, up := l.up[key]
-	news := !up || old.gist != gist && time.Since(old.at) > settle
-	if news {
-		l.up[key] = posted{gist, time.Now()}
-	}
-	l.mu.Unlock()
-	if news {
+	changed := l.activate(key, withoutDigits(cause))
+	if changed {
 		l.log.LogAttrs(context.Background(), level, message, append(attrs, slog.String("cause", cause))...)
 	}
 }
 
-// Clear logs message if the condition named key was up.
+// activate reports whether the condition is new, or has changed enough to be logged again.
+func (l *Logger) activate(key, cause string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+
+	old, active := l.active[key]
+	if active && (old.cause == cause || time.Since(old.at) <= repeatAfter) {
+		return false
+	}
+	l.active[key] = posted{cause: cause, at: time.Now()}
+	return true
+}
+
+// withoutDigits makes causes equal that differ only in ports, offsets and counts.
+func withoutDigits(cause string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsDigit(r) {
+			return -1
+		}
+		return r
+	}, cause)
+}
+
+// Clear logs message if the condition named key was active.
 func (l *Logger) Clear(key, message string, attrs ...slog.Attr) {
 	l.mu.Lock()
-	_, up := l.up[key]
-	delete(l.up, key)
+	_, wasActive := l.active[key]
+	delete(l.active, key)
 	l.mu.Unlock()
-	if up {
+
+	if wasActive {
 		l.log.LogAttrs(context.Background(), slog.LevelInfo, message, attrs...)
 	}
 }

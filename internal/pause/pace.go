@@ -15,7 +15,7 @@ type Pace struct {
 	Rate int64 // bytes a second, or 0 for no limit
 
 	mu   sync.Mutex
-	paid time.Time
+	paid time.Time // when the rate will have covered all that has gone
 }
 
 // ReadyAt is when more may go, or zero if it may go now.
@@ -23,6 +23,7 @@ func (p *Pace) ReadyAt() time.Time {
 	if p.Rate == 0 {
 		return time.Time{}
 	}
+
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if time.Now().Before(p.paid) {
@@ -36,6 +37,7 @@ func (p *Pace) Spend(bytes int) {
 	if p.Rate == 0 {
 		return
 	}
+
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if earliest := time.Now().Add(-paceCredit); p.paid.Before(earliest) {
