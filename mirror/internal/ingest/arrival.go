@@ -40,23 +40,31 @@ type arrivals struct {
 
 // noteArrival takes in the source's end, before the view does. It needs p.mu.
 func (p *Partition) noteArrival(end int64, now time.Time) {
-	n := len(p.arrivals)
-	if len(p.logs) == 0 || !p.view.Seen.IsZero() && end <= p.view.End {
+	seen := !p.view.Seen.IsZero()
+	if len(p.logs) == 0 || seen && end <= p.view.End {
 		return
 	}
-	a := arrival{p.logs[len(p.logs)-1].Identity().Generation, end, now.UnixMilli(), now.UnixMilli()}
-	if !p.view.Seen.IsZero() {
+
+	latest := p.logs[len(p.logs)-1]
+	a := arrival{Generation: latest.Identity().Generation, End: end, From: now.UnixMilli(), At: now.UnixMilli()}
+	if seen {
 		a.From = p.view.Seen.UnixMilli()
 	} else if p.recovered {
 		a.From = p.seenBefore
 	}
-	switch same := n > 0 && p.arrivals[n-1].Generation == a.Generation; {
-	case same && end <= p.arrivals[n-1].End:
-	case same && a.At-p.arrivals[n-1].From < sameMoment:
-		p.arrivals[n-1].End, p.arrivals[n-1].At = end, a.At
-	default:
-		p.arrivals = thin(append(p.arrivals, a))
+
+	if n := len(p.arrivals); n > 0 && p.arrivals[n-1].Generation == a.Generation {
+		last := &p.arrivals[n-1]
+		if end <= last.End {
+			return
+		}
+		if a.At-last.From < sameMoment {
+			last.End = end
+			last.At = a.At
+			return
+		}
 	}
+	p.arrivals = thin(append(p.arrivals, a))
 }
 
 // thin merges the two arrivals whose span is the smallest part of their age.
@@ -64,15 +72,20 @@ func thin(all []arrival) []arrival {
 	if len(all) <= maxArrivals {
 		return all
 	}
-	now, best := all[len(all)-1].At, 0
-	blur := func(i int) float64 {
+
+	// Arrivals of different generations are merged last of all.
+	now := all[len(all)-1].At
+	cost := func(i int) float64 {
 		return float64(all[i+1].At-all[i].From)/float64(now-all[i+1].At+1) + 1e9*float64(all[i+1].Generation-all[i].Generation)
 	}
+
+	best := 0
 	for i := range len(all) - 1 {
-		if blur(i) < blur(best) {
+		if cost(i) < cost(best) {
 			best = i
 		}
 	}
+
 	all[best+1].From = all[best].From
 	return slices.Delete(all, best, best+1)
 }
@@ -94,13 +107,15 @@ func (p *Partition) Arrival(log *spool.Log, offset int64) Span {
 	defer p.mu.Unlock()
 	for _, a := range p.arrivals {
 		if a.Generation == log.Identity().Generation && a.End > offset {
-			return Span{a.From, a.At}
+			return Span{From: a.From, At: a.At}
 		}
 	}
+
 	if !p.view.Seen.IsZero() && log == p.logs[len(p.logs)-1] {
-		return Span{time.Now().UnixMilli(), time.Now().UnixMilli()} // it has just been delivered
+		now := time.Now().UnixMilli()
+		return Span{From: now, At: now} // it has just been delivered
 	}
-	return Span{p.seenBefore, p.source.opened.UnixMilli()} // it came after the note was saved
+	return Span{From: p.seenBefore, At: p.source.opened.UnixMilli()} // it came after the note was saved
 }
 
 // Unfetched is how long an offset that is not in the spool has waited. Its timestamp
@@ -114,16 +129,28 @@ func (p *Partition) Unfetched(latest *spool.Log, offset int64) time.Duration {
 func (s *Source) keepArrivals(ctx context.Context) {
 	var saved []byte
 	var savedAt time.Time
-	for wait, running := 300*time.Millisecond, true; running; wait = min(2*wait, 5*time.Second) {
+	wait := 300 * time.Millisecond
+
+	// The round in which ctx ends still saves.
+	for running := true; running; {
 		running = pause.For(ctx, wait)
+		wait = min(2*wait, 5*time.Second)
+
+		// Seen changes all the time, so it alone is no reason to write. Numbers and names
+		// cannot fail to marshal.
 		note := s.currentArrivals()
-		content, _ := json.Marshal(arrivals{Partitions: note.Partitions, Trailing: note.Trailing}) // numbers and names cannot fail
-		if note.Seen == 0 || running && slices.Equal(content, saved) && time.Since(savedAt) < 30*time.Second {
+		content, _ := json.Marshal(arrivals{Partitions: note.Partitions, Trailing: note.Trailing})
+		current := slices.Equal(content, saved) && time.Since(savedAt) < 30*time.Second
+		if note.Seen == 0 || running && current {
 			continue
 		}
-		if data, _ := json.Marshal(note); s.Spool.SaveNote(s.cluster.Name, arrivalsNote, data) == nil { // the sync reports a failing disk
-			saved, savedAt = content, time.Now()
+
+		data, _ := json.Marshal(note)
+		if err := s.Spool.SaveNote(s.cluster.Name, arrivalsNote, data); err != nil {
+			continue // the spool's sync reports a failing disk
 		}
+		saved = content
+		savedAt = time.Now()
 	}
 }
 
@@ -133,6 +160,7 @@ func (s *Source) currentArrivals() arrivals {
 	for _, p := range s.Partitions() {
 		// In a fleet, another daemon's partitions would fill the note.
 		ours := p.fetching.Load() || slices.ContainsFunc(p.Logs(), func(l *spool.Log) bool { return l.Bytes() > 0 })
+
 		p.mu.Lock()
 		if len(p.arrivals) > 0 && ours {
 			note.Partitions[p.String()] = slices.Clone(p.arrivals)
@@ -152,16 +180,35 @@ func (s *Source) currentArrivals() arrivals {
 func (p *Partition) Headroom(fetched int64, waited time.Duration) (left time.Duration, bounded bool) {
 	v := p.View()
 	if retention := p.Policy().SourceRetention; retention > 0 {
-		if newest := p.newest.Load(); waited > 5*time.Second && newest > 0 && fetched < v.FirstEnd {
+		newest := p.newest.Load()
+		if waited > 5*time.Second && newest > 0 && fetched < v.FirstEnd {
 			waited = max(waited, time.Since(time.UnixMilli(newest))) // retention does go by timestamps
 		}
-		left, bounded = max(0, retention-waited), true
+		left = max(0, retention-waited)
+		bounded = true
 	}
-	if removed := v.Start - v.FirstStart; removed > 0 && fetched < v.Stable {
-		pace := time.Duration(min(float64(time.Since(p.source.opened))*float64(max(0, fetched-v.Start))/float64(removed), 1<<62))
-		if !bounded || pace < left {
-			left, bounded = pace, true
-		}
+
+	// Retention by size shows only in how fast the log's start has moved.
+	removed := v.Start - v.FirstStart
+	if removed <= 0 || fetched >= v.Stable {
+		return left, bounded
 	}
-	return left, bounded
+	ahead := max(0, fetched-v.Start)
+	elapsed := time.Since(p.source.opened)
+	overtakenIn := time.Duration(min(float64(elapsed)*float64(ahead)/float64(removed), 1<<62))
+	if bounded {
+		return min(left, overtakenIn), true
+	}
+	return overtakenIn, true
+}
+
+// readArrivals gives none if the note cannot be read. The backlog's age then goes by its timestamps.
+func readArrivals(opt Options) arrivals {
+	data, _ := opt.Spool.Note(opt.Cluster.Name, arrivalsNote)
+
+	var saved arrivals
+	if err := json.Unmarshal(data, &saved); err != nil {
+		return arrivals{}
+	}
+	return saved
 }

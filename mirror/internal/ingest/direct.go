@@ -3,7 +3,6 @@ package ingest
 // What a lane asks of the source directly, when the spool cannot answer.
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,13 +57,17 @@ func (p *Partition) Refetch(ctx context.Context, log *spool.Log, from, to int64)
 	if from >= shared {
 		return Refetched{Next: to, Lost: true}, nil
 	}
+
 	route, err := p.route(log)
 	if err != nil {
 		return Refetched{}, err
 	}
-	result, err := ReadCommitted(ctx, p.source.cluster, p.source.Workspaces, route, from, min(to, shared), nil, p.source.Origins.Echoes(ctx, p.Topic))
+
+	echoes := p.source.Origins.Echoes(ctx, p.Topic)
+	result, err := ReadCommitted(ctx, p.source.cluster, p.source.Workspaces, route, from, min(to, shared), nil, echoes)
 	if kafka.Is(err, kafka.ErrOffsetOutOfRange) {
-		if span := p.source.cluster.Span(ctx, p.TopicPartition); span.Err == nil && span.Start > from {
+		span := p.source.cluster.Span(ctx, p.TopicPartition)
+		if span.Err == nil && span.Start > from {
 			return Refetched{Next: min(to, span.Start), Lost: true}, nil
 		}
 	}
@@ -82,37 +85,49 @@ func ReadCommitted(ctx context.Context, cluster *kafka.Cluster, workspaces *memo
 	opt := kafka.FetchOptions{Committed: true, MaxBytes: refetchBytes}
 	err = cluster.FetchOne(ctx, opt, kafka.Want{Route: route, Offset: from, LastEpoch: -1}, func(got *kafka.Fetched) error {
 		got.Batches = below(got.Batches, to)
-		kept, err := (&sifter{workspaces: workspaces}).sift(got, from, echoes)
-		if result = (Refetched{Batches: append(buf, kept.batches...), Next: kept.next, Epoch: kept.epoch}); result.Next == from {
-			return cmp.Or(err, fmt.Errorf("nothing can be read at offset %d; a transaction may be open there", from))
+		s := sifter{workspaces: workspaces}
+		kept, err := s.sift(got, from, echoes)
+		result = Refetched{Batches: append(buf, kept.batches...), Next: kept.next, Epoch: kept.epoch}
+
+		if result.Next != from {
+			return nil // a bad batch is reported when it is the first
 		}
-		return nil
+		if err != nil {
+			return err
+		}
+		return fmt.Errorf("nothing can be read at offset %d; a transaction may be open there", from)
 	})
 	return result, err
 }
 
 // below cuts data after the batch that reaches offset.
 func below(data []byte, offset int64) []byte {
-	for rest := data; ; {
+	rest := data
+	for {
 		b, after, _ := batch.Split(rest)
-		if rest = after; b == nil {
-			return data
-		} else if b.BaseOffset() >= offset || !b.Legacy() && b.EndOffset() >= offset {
+		if b == nil {
+			return data // sifting reports what is wrong with the rest
+		}
+		rest = after
+
+		if b.BaseOffset() >= offset || !b.Legacy() && b.EndOffset() >= offset {
 			return data[:len(data)-len(rest)]
 		}
 	}
 }
 
 // Confirm asks the source whether its log, which latest is being fetched from,
-// continues a reader's that reached next. If not, it gives where the two part.
+// continues a reader's that reached next. If not, it gives where the two diverge.
 func (p *Partition) Confirm(ctx context.Context, latest *spool.Log, next int64, epochs spool.Epochs) (fork int64, continues bool, err error) {
 	route, err := p.route(latest)
 	if err != nil {
 		return 0, false, err
 	}
+
 	want := kafka.Want{Route: route, Offset: next, LastEpoch: epochs.At(next - 1)}
 	err = p.source.cluster.FetchOne(ctx, kafka.FetchOptions{MaxBytes: 1}, want, func(got *kafka.Fetched) error {
-		if continues = got.Diverges == nil; !continues {
+		continues = got.Diverges == nil
+		if !continues {
 			fork = epochs.Fork(got.Diverges.Epoch, got.Diverges.End)
 		}
 		return nil
@@ -120,6 +135,7 @@ func (p *Partition) Confirm(ctx context.Context, latest *spool.Log, next int64, 
 	if !kafka.Is(err, kafka.ErrOffsetOutOfRange) {
 		return fork, continues, err
 	}
+
 	span := p.source.cluster.Span(ctx, p.TopicPartition)
 	if next > span.End {
 		return span.End, false, span.Err

@@ -1,9 +1,7 @@
 package ingest
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -12,7 +10,6 @@ import (
 	"mirrord/internal/kafka"
 	"mirrord/internal/pause"
 	"mirrord/spool"
-	"mirrord/spool/batch"
 )
 
 const (
@@ -20,8 +17,8 @@ const (
 	fetchBytes = 4 << 20
 	// An answer of backlogBytes that leaves more to fetch shows a backlog, as does one of twice that.
 	backlogBytes = 64 << 10
-	// holdBriefly is how soon a partition that could not be fetched is tried again.
-	holdBriefly = 50 * time.Millisecond
+	// retrySoon is how soon a partition that could not be fetched is tried again.
+	retrySoon = 50 * time.Millisecond
 )
 
 // fetcher fetches some of one broker's partitions over one connection.
@@ -35,10 +32,11 @@ type fetcher struct {
 	session kafka.Session
 	asked   map[kafka.TopicPartition]*asked // those in the session
 	// Between sweeps over all its partitions, only those in again are looked at.
-	swept                *[]*Partition
-	sweptAt, confirmedAt time.Time
-	again                []*Partition
-	lagging              int // answers in the last response that left a backlog
+	swept       *[]*Partition
+	sweptAt     time.Time
+	confirmedAt time.Time
+	again       []*Partition
+	lagging     int // answers in the last response that left a backlog
 	sifter
 }
 
@@ -46,11 +44,17 @@ type asked struct {
 	*Partition
 	log    *spool.Log
 	leader bool
-	fine   bool // its last answer was stored
+	stored bool // its last answer was stored
 }
 
 func newFetcher(s *Source, at kafka.Pool) *fetcher {
-	f := &fetcher{Pool: at, source: s, woken: pause.NewSignal(), asked: map[kafka.TopicPartition]*asked{}, sifter: sifter{workspaces: s.Workspaces}}
+	f := &fetcher{
+		Pool:   at,
+		source: s,
+		woken:  pause.NewSignal(),
+		asked:  map[kafka.TopicPartition]*asked{},
+		sifter: sifter{workspaces: s.Workspaces},
+	}
 	f.assigned.Store(new([]*Partition))
 	return f
 }
@@ -64,31 +68,92 @@ func (f *fetcher) assign(partitions []*Partition) {
 
 func (f *fetcher) run(ctx context.Context) {
 	defer f.disconnect()
+
 	var backoff pause.Backoff
 	for ctx.Err() == nil {
-		wait := f.gather()
+		wait := f.updateSession()
 		if f.session.Len() == 0 {
 			if len(*f.swept) == 0 {
 				f.disconnect()
-				wait = time.Minute
+				wait = time.Minute // a new assignment wakes it
 			}
 			f.woken.Wait(ctx, wait)
 			continue
 		}
-		err := f.fetch(ctx, wait)
-		if err == nil {
-			backoff.Reset()
+
+		// Every class of error is retried, since an operator's fix must take effect without a restart.
+		if err := f.fetch(ctx, wait); err != nil {
+			f.handleFetchError(err)
+			backoff.Wait(ctx)
 			continue
 		}
-		f.disconnect()
-		for _, a := range f.asked {
-			if a.fine = false; !a.leader {
-				f.source.shun()
-			}
-			a.setError(fmt.Errorf("fetch from broker %d of %s: %w", f.Broker, f.source.cluster.Name, err), 0)
+		backoff.Reset()
+	}
+}
+
+func (f *fetcher) handleFetchError(err error) {
+	f.disconnect()
+
+	err = fmt.Errorf("fetch from broker %d of %s: %w", f.Broker, f.source.cluster.Name, err)
+	for _, a := range f.asked {
+		a.stored = false
+		if !a.leader {
+			f.source.disableReplicas()
 		}
-		f.source.changed.Raise()
-		backoff.Wait(ctx)
+		a.setError(err, 0)
+	}
+	f.source.changed.Raise()
+}
+
+// updateSession brings the session up to date, and says how long the broker may wait.
+func (f *fetcher) updateSession() time.Duration {
+	meta := f.source.cluster.Metadata()
+	now := time.Now()
+	assigned := f.assigned.Load()
+	pace := f.source.Pace()
+
+	due := f.again
+	f.again = nil
+	sweep := !f.session.Incremental() || assigned != f.swept || now.Sub(f.sweptAt) > fetchWait/2+3*pace
+	if sweep {
+		f.swept = assigned
+		f.sweptAt = now
+		due = *assigned
+	}
+	if sweep || now.Sub(f.confirmedAt) > fetchWait/2+pace {
+		f.confirmIdle(now)
+	}
+
+	wait := fetchWait
+	if len(*assigned) > partitionsPerFetcher/4 {
+		wait *= 2 // a wait costs the broker work for each partition
+	}
+	for _, p := range due {
+		if p.fetcher.Load() != f {
+			f.drop(p)
+			continue
+		}
+
+		inSession := f.ask(p, meta, now)
+		if !inSession {
+			f.drop(p)
+			f.again = append(f.again, p)
+			wait = retrySoon
+		}
+	}
+	return wait
+}
+
+// confirmIdle keeps fresh the views of the partitions that the broker had nothing to say
+// about, and drops those that have moved to another fetcher.
+func (f *fetcher) confirmIdle(now time.Time) {
+	f.confirmedAt = now
+	for _, a := range f.asked {
+		if a.fetcher.Load() != f {
+			f.drop(a.Partition)
+		} else if a.stored && f.session.Vouches() {
+			a.markUnchanged(now)
+		}
 	}
 }
 
@@ -99,39 +164,6 @@ func (f *fetcher) disconnect() {
 	}
 }
 
-// gather brings the session up to date, and says how long the broker may wait.
-func (f *fetcher) gather() (wait time.Duration) {
-	meta, now, due := f.source.cluster.Metadata(), time.Now(), f.again
-	assigned := f.assigned.Load()
-	pace := f.source.Pace()
-	sweep := !f.session.Incremental() || assigned != f.swept || now.Sub(f.sweptAt) > fetchWait/2+3*pace
-	if sweep {
-		f.swept, f.sweptAt, due = assigned, now, *assigned
-	}
-	if sweep || now.Sub(f.confirmedAt) > fetchWait/2+pace {
-		f.confirmedAt = now
-		for _, a := range f.asked {
-			if a.fetcher.Load() != f {
-				f.drop(a.Partition)
-			} else if a.fine && f.session.Vouches() {
-				a.confirm(now)
-			}
-		}
-	}
-	if f.again, wait = nil, fetchWait; len(*assigned) > partitionsPerFetcher/4 {
-		wait *= 2 // a wait costs the broker work for each partition
-	}
-	for _, p := range due {
-		if p.fetcher.Load() != f {
-			f.drop(p)
-		} else if !f.ask(p, meta, now) {
-			f.drop(p)
-			f.again, wait = append(f.again, p), holdBriefly
-		}
-	}
-	return wait
-}
-
 func (f *fetcher) drop(p *Partition) {
 	f.session.Forget(p.TopicPartition)
 	delete(f.asked, p.TopicPartition)
@@ -139,35 +171,48 @@ func (f *fetcher) drop(p *Partition) {
 
 // ask puts a partition in the session, unless it cannot be fetched now.
 func (f *fetcher) ask(p *Partition, meta *kafka.Metadata, now time.Time) bool {
-	route, leader, err := p.locate(meta)
+	route, leader, err := p.fetchRoute(meta)
 	log := p.Latest()
 	if err != nil || log == nil || TopicID(log).Differs(route.TopicID) {
 		f.source.changed.Raise()
 		return false
-	} else if route.Broker != f.Broker {
+	}
+	if route.Broker != f.Broker {
 		f.source.unbalanced.Raise()
 		return false
 	}
+
 	room := log.Room()
 	if room == 0 {
 		p.setError(spool.ErrFull, 0)
 		f.source.Release()
-	}
-	if room == 0 || p.heldAt(now) {
 		return false
 	}
-	// With a backlog on several, each gets a share, so that all their lanes have work.
+	if p.backingOff(now) {
+		return false
+	}
+
+	// With a backlog on several, each gets a part, so that all their lanes have work.
 	if f.Bulk {
-		room = min(room, max(fetchBytes/int64(max(1, f.lagging)), 1<<20))
+		part := fetchBytes / int64(max(1, f.lagging))
+		room = min(room, max(part, 1<<20))
 	}
 	_, end := log.Range()
-	f.session.Set(kafka.Want{Route: route, Offset: end, LastEpoch: log.Epochs().At(end - 1), MaxBytes: int32(min(room, f.responseBytes()))})
-	if a := f.asked[p.TopicPartition]; a == nil || a.log != log || a.leader != leader {
-		if a != nil {
-			f.session.Restart() // or an idle partition would never be answered again
-		}
-		f.asked[p.TopicPartition] = &asked{Partition: p, log: log, leader: leader}
+	f.session.Set(kafka.Want{
+		Route:     route,
+		Offset:    end,
+		LastEpoch: log.Epochs().At(end - 1),
+		MaxBytes:  int32(min(room, f.responseBytes())),
+	})
+
+	before := f.asked[p.TopicPartition]
+	if before != nil && before.log == log && before.leader == leader {
+		return true
 	}
+	if before != nil {
+		f.session.Restart() // or an idle partition would never be answered again
+	}
+	f.asked[p.TopicPartition] = &asked{Partition: p, log: log, leader: leader}
 	return true
 }
 
@@ -184,141 +229,36 @@ func (f *fetcher) responseBytes() int64 {
 	return size - size/64 // and for the response's own fields
 }
 
-func (p *Partition) heldAt(now time.Time) bool {
+func (p *Partition) backingOff(now time.Time) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return now.Before(p.retryAt)
 }
 
-func (f *fetcher) fetch(ctx context.Context, wait time.Duration) (err error) {
+func (f *fetcher) fetch(ctx context.Context, wait time.Duration) error {
 	if f.conn != nil && f.conn.Stale() {
 		f.disconnect()
 	}
 	if f.conn == nil {
-		if f.conn, err = f.source.cluster.Dial(ctx, f.Broker); err != nil {
+		conn, err := f.source.cluster.Dial(ctx, f.Broker)
+		if err != nil {
 			return err
 		}
+		f.conn = conn
 	}
+
 	f.lagging = 0
-	opt := kafka.FetchOptions{Committed: true, Quiet: !f.Bulk, Nearest: f.source.seeksReplicas(), Wait: wait, MaxBytes: int32(f.responseBytes())}
+	opt := kafka.FetchOptions{
+		Committed: true,
+		Quiet:     !f.Bulk,
+		Nearest:   f.source.replicasEnabled(),
+		Wait:      wait,
+		MaxBytes:  int32(f.responseBytes()),
+	}
 	return f.conn.Fetch(ctx, opt, &f.session, func(want kafka.Want, got *kafka.Fetched) {
 		a := f.asked[want.TopicPartition]
-		a.fine, f.again = false, append(f.again, a.Partition)
-		f.take(ctx, a, want.Offset, got)
+		a.stored = false
+		f.again = append(f.again, a.Partition)
+		f.handleAnswer(ctx, a, want.Offset, got)
 	})
-}
-
-// take stores one partition's answer.
-func (f *fetcher) take(ctx context.Context, a *asked, from int64, got *kafka.Fetched) {
-	if _, end := a.log.Range(); end != from || a.Latest() != a.log {
-		f.session.Restart()
-		return // the log moved on while we waited
-	}
-	switch refused := got.Err != nil || got.Diverges != nil; {
-	case refused && !a.leader: // only the leader's word counts on that
-		a.replica.Store(nil)
-		if !replicaWillCatchUp(got.Err) {
-			f.source.shun()
-		}
-		a.setError(nil, holdBriefly)
-		f.source.changed.Raise()
-		return
-	case refused:
-		f.refused(a.Partition, from, got)
-		return
-	case got.Replica >= 0 && got.Replica != f.Broker:
-		a.replica.Store(&replica{got.Replica, time.Now().Add(replicaLease)})
-		if !f.source.cluster.Metadata().InSync(a.TopicPartition, got.Replica) {
-			f.source.changed.Raise()
-		}
-		a.setError(nil, holdBriefly)
-		return
-	}
-	a.observe(got.LogStart, got.Stable, got.HighWatermark)
-	size := len(got.Batches)
-	kept, cause := f.sift(got, from, f.source.Origins.Echoes(ctx, a.Topic))
-	if kept.next < got.Stable && (size >= backlogBytes || size == 0 && f.Bulk) || size >= 2*backlogBytes {
-		f.lagging++
-		if a.behindAt.Store(time.Now().UnixMilli()); !f.Bulk {
-			f.source.unbalanced.Raise()
-		}
-	}
-	if len(kept.batches) > 0 {
-		a.newest.Store(batch.Batch(kept.batches).MaxTimestamp())
-		f.source.count(a.Topic, func(c *Counts) { c.IngestedBytes += int64(len(kept.batches)) })
-	}
-	refused, err := a.store(from, kept)
-	cause = cmp.Or(refused, cause)
-	if kept.next > from {
-		a.wake()
-	}
-	switch {
-	case errors.Is(err, spool.ErrMoved):
-	case errors.Is(err, spool.ErrFull):
-		a.setError(err, holdBriefly)
-		f.source.Release()
-	case err != nil:
-		a.setError(fmt.Errorf("write to the spool: %w", err), fetchWait)
-		f.source.Release()
-	case cause != nil:
-		_, end := a.log.Range()
-		a.setError(fmt.Errorf("the source's batch at offset %d: %w", end, cause), min(f.source.Refresh, 5*time.Second))
-	default:
-		a.fine = true
-		a.setError(nil, 0)
-	}
-}
-
-// store refines and appends batches. refused is why it stopped at one of them.
-func (a *asked) store(from int64, kept sifted) (refused, err error) {
-	rest := kept.batches
-	step := func(alone bool) {
-		var out []byte
-		out, rest, refused = a.refine(rest, alone)
-		err, from = a.log.Append(from, out), max(from, endOf(out))
-	}
-	for len(rest) > 0 {
-		if step(false); err == nil && errors.Is(refused, batch.ErrTooLarge) {
-			a.source.bulky.Lock()
-			step(true)
-			a.source.bulky.Unlock()
-		}
-		if err != nil || refused != nil {
-			return refused, err
-		} else if len(rest) > 0 {
-			a.wake()
-		}
-	}
-	return nil, a.log.Advance(from, kept.next, kept.epoch)
-}
-
-func (f *fetcher) refused(p *Partition, from int64, got *kafka.Fetched) {
-	delay, err := holdBriefly, got.Err
-	switch {
-	case got.Diverges != nil:
-		err = errors.New("the source's log has parted from what was fetched")
-		p.suspect(from, got.Diverges)
-	case kafka.Is(err, kafka.ErrOffsetOutOfRange):
-		p.suspect(from, nil)
-	case kafka.Classify(err) == kafka.Denied:
-		p.setError(fmt.Errorf("%w; grant Read on the source topic", err), min(f.source.Refresh, time.Second))
-		return
-	}
-	p.setError(err, delay)
-	f.source.changed.Raise()
-}
-
-// endOf is the offset after the last of whole batches.
-func endOf(batches []byte) (end int64) {
-	for ; len(batches) > 0; batches = batches[batch.Batch(batches).Size():] {
-		end = batch.Batch(batches).EndOffset()
-	}
-	return end
-}
-
-// replicaWillCatchUp reports a follower's error that ends by itself once the follower, or we,
-// learn of the latest leader epoch or high watermark. NOT_LEADER_OR_FOLLOWER is no such error:
-// that broker has no replica.
-func replicaWillCatchUp(err error) bool {
-	return kafka.Classify(err) == kafka.StaleLeader && !kafka.Is(err, kafka.ErrNotLeaderOrFollower)
 }

@@ -3,7 +3,6 @@ package ingest
 import (
 	"errors"
 	"log/slog"
-	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -14,7 +13,7 @@ import (
 	"mirrord/spool"
 )
 
-// ErrTopicGone is a partition's trouble while the source does not list it.
+// ErrTopicGone is a partition's last error while the source does not list it.
 var ErrTopicGone = errors.New("the source no longer lists the partition, so it seems to have been deleted")
 
 // View is what the source last said of a partition.
@@ -33,34 +32,26 @@ type View struct {
 // Partition is a source partition and its generations in the spool.
 type Partition struct {
 	kafka.TopicPartition
-	source     *Source
-	policy     atomic.Pointer[policy.Policy]
-	thrift     thrift
-	recovered  bool         // an earlier run knew it
-	seenBefore int64        // and last saw it then
-	newest     atomic.Int64 // the time of the last batch fetched
+	source      *Source
+	policy      atomic.Pointer[policy.Policy]
+	compression compressionBackoff
+	recovered   bool         // an earlier run knew it
+	seenBefore  int64        // and last saw it then
+	newest      atomic.Int64 // the time of the last batch fetched
 
 	fetching atomic.Bool // some subscriber wants it
 	fetcher  atomic.Pointer[fetcher]
 	replica  atomic.Pointer[replica]
 	behindAt atomic.Int64 // when a fetch last showed a backlog
 
+	// mu guards the fields below.
 	mu         sync.Mutex
 	subscribed []Subscriber // replaced, never changed in place
 	logs       []*spool.Log // oldest first
 	view       View
 	retryAt    time.Time
-	doubt      *doubt
+	mismatch   *mismatch
 	arrivals   []arrival
-}
-
-// doubt is a fetch's sign that the source no longer continues our log. Discovery
-// looks into it with fresh metadata.
-type doubt struct {
-	offset   int64 // that was asked for
-	diverges *kafka.Divergence
-	since    time.Time
-	lowest   int64 // the lowest end that the source has reported since
 }
 
 // Contact tells how the latest look at the partition's cluster went.
@@ -79,9 +70,11 @@ func (p *Partition) ListedTopicID() (id kafka.TopicID, listed bool) {
 func (p *Partition) Policy() *policy.Policy { return p.policy.Load() }
 
 func (p *Partition) setPolicy(to *policy.Policy) {
-	if p.policy.Swap(to) == to {
+	before := p.policy.Swap(to)
+	if before == to {
 		return
 	}
+
 	for _, l := range p.Logs() {
 		l.Rank(to.LevelsAbove)
 	}
@@ -120,25 +113,36 @@ func (p *Partition) View() View {
 	return p.view
 }
 
+// observe takes in the offsets that the source has just reported.
 func (p *Partition) observe(start, stable, end int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	v, now := &p.view, time.Now()
-	if p.noteArrival(end, now); v.Seen.IsZero() {
-		v.FirstStart, v.FirstEnd = start, end
+
+	now := time.Now()
+	p.noteArrival(end, now)
+
+	v := &p.view
+	if v.Seen.IsZero() {
+		v.FirstStart = start
+		v.FirstEnd = end
 	}
 	if stable != v.Stable || v.Stable == v.End {
 		v.StableSince = now
 	}
-	v.Start, v.Stable, v.End, v.Seen = start, stable, end, now
+	v.Start = start
+	v.Stable = stable
+	v.End = end
+	v.Seen = now
 }
 
-// confirm notes that a session's answers have left the partition out, so nothing has changed.
-func (p *Partition) confirm(now time.Time) {
+// markUnchanged notes that a session's answers have left the partition out, so nothing has changed.
+func (p *Partition) markUnchanged(now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if v := &p.view; !v.Seen.IsZero() && p.doubt == nil {
-		v.Seen, v.LastError = now, nil
+
+	if !p.view.Seen.IsZero() && p.mismatch == nil {
+		p.view.Seen = now
+		p.view.LastError = nil
 	}
 }
 
@@ -146,42 +150,48 @@ func (p *Partition) confirm(now time.Time) {
 func (p *Partition) setError(err error, delay time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+
 	if err != nil && p.view.LastError == nil {
 		p.view.Since = time.Now()
 	}
-	if p.view.LastError = err; err == nil {
-		p.doubt = nil
+	p.view.LastError = err
+
+	if err == nil {
+		p.mismatch = nil
 	}
 	if delay > 0 {
 		p.retryAt = time.Now().Add(delay)
 	}
 }
 
-func (p *Partition) suspect(offset int64, diverges *kafka.Divergence) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.doubt == nil || p.doubt.offset != offset {
-		p.doubt = &doubt{offset: offset, since: time.Now(), lowest: math.MaxInt64}
-	}
-	p.doubt.diverges = diverges
-}
-
-// begin starts a new generation at offset start.
-func (p *Partition) begin(topicID kafka.TopicID, start int64) error {
+// beginGeneration starts a new generation at offset start.
+func (p *Partition) beginGeneration(topicID kafka.TopicID, start int64) error {
 	id := spool.Identity{
-		Source: p.source.cluster.Name, Topic: p.Topic, TopicID: string(topicID), Partition: p.Partition, Generation: 1, Fork: start,
+		Source:     p.source.cluster.Name,
+		Topic:      p.Topic,
+		TopicID:    string(topicID),
+		Partition:  p.Partition,
+		Generation: 1,
+		Fork:       start,
 	}
 	if before := p.Latest(); before != nil {
-		id.Generation, id.Abandoned = before.Identity().Generation+1, p.View().End
+		id.Generation = before.Identity().Generation + 1
+		id.Abandoned = p.View().End
 	}
+
 	l, err := p.source.Spool.Create(p.Policy().SpoolDir, id, start)
 	if err != nil {
 		return err
 	}
 	l.Rank(p.Policy().LevelsAbove)
+
 	p.mu.Lock()
-	p.logs, p.doubt, p.retryAt, p.view = append(slices.Clone(p.logs), l), nil, time.Time{}, View{}
+	p.logs = append(slices.Clone(p.logs), l) // callers of Logs may still hold the old list
+	p.mismatch = nil
+	p.retryAt = time.Time{}
+	p.view = View{}
 	p.mu.Unlock()
+
 	p.wake()
 	return nil
 }

@@ -3,7 +3,6 @@ package ingest
 // What happens to committed batches on their way into the spool.
 
 import (
-	"cmp"
 	"sync"
 	"sync/atomic"
 
@@ -24,13 +23,10 @@ const (
 	// Data counts as incompressible if a batch of at least judgedBytes saves
 	// under a 32nd. It is then stored uncompressed for a while, twice as long
 	// each time that a new try fails.
-	judgedBytes  = 16 << 10
-	shortestRest = 8 << 20
-	longestRest  = 512 << 20
+	judgedBytes     = 16 << 10
+	minBackoffBytes = 8 << 20
+	maxBackoffBytes = 512 << 20
 )
-
-// thrift is a partition's memory of data that would not shrink.
-type thrift struct{ rest, left atomic.Int64 }
 
 // piece is consecutive batches that one worker recompresses.
 type piece struct {
@@ -45,7 +41,7 @@ type recoder struct {
 	workspaces *memory.Workspaces
 	want       batch.Compression
 	alone      bool // the first batch expands far, and has the large workspace
-	*thrift
+	backoff    *compressionBackoff
 }
 
 // recode converts a leading part of data, a piece on each core. With an error it
@@ -56,41 +52,61 @@ func (r recoder) recode(data []byte) (out, rest []byte, err error) {
 		err := r.workspaces.Do(func(w *batch.Workspace) error { return r.merge(w, p, p.in) })
 		return p.out, data[p.consumed:], err
 	}
-	var pieces []*piece
-	var wg sync.WaitGroup
-	for rest = data; len(rest) > 0 && len(pieces) < r.workspaces.Workers(); {
-		p := &piece{in: r.cut(rest)}
-		pieces, rest = append(pieces, p), rest[len(p.in):]
-		if first := batch.Batch(p.in); r.passes(first) || first.Size() == len(p.in) && first.Codec() == r.want.Codec {
-			p.out, p.consumed = p.in, len(p.in)
-			r.left.Add(-int64(len(p.in)))
-		} else {
-			wg.Go(func() { r.convert(p) })
-		}
-	}
-	wg.Wait()
+
 	rest = data
-	for _, p := range pieces {
-		if out, rest = append(out, p.out...), rest[p.consumed:]; p.consumed < len(p.in) {
-			return out, rest, p.err
+	for _, p := range r.convertPieces(data) {
+		out = append(out, p.out...)
+		rest = rest[p.consumed:]
+		if p.consumed < len(p.in) {
+			return out, rest, p.err // later pieces would leave a hole
 		}
 	}
 	return out, rest, nil
 }
 
-func (r recoder) resting() bool { return r.left.Load() > 0 }
+func (r recoder) convertPieces(data []byte) []*piece {
+	var pieces []*piece
+	var wg sync.WaitGroup
+	for len(data) > 0 && len(pieces) < r.workspaces.Workers() {
+		p := &piece{in: r.cut(data)}
+		pieces = append(pieces, p)
+		data = data[len(p.in):]
 
+		first := batch.Batch(p.in)
+		nothingToMerge := first.Size() == len(p.in) && first.Codec() == r.want.Codec
+		if r.passes(first) || nothingToMerge {
+			p.out = p.in
+			p.consumed = len(p.in)
+			r.backoff.spend(len(p.in))
+			continue
+		}
+		wg.Go(func() { r.convert(p) })
+	}
+	wg.Wait()
+	return pieces
+}
+
+// passes reports whether a batch goes into the spool as it is.
 func (r recoder) passes(b batch.Batch) bool {
-	return b.Count() == 0 || b.Size() >= wellFilledBytes && (b.Codec() == r.want.Codec || b.Codec() == batch.None && r.resting())
+	if b.Count() == 0 {
+		return true
+	}
+	if b.Size() < wellFilledBytes {
+		return false
+	}
+	return b.Codec() == r.want.Codec || b.Codec() == batch.None && r.backoff.active()
 }
 
 // cut gives the leading batches that all pass, or that can be merged.
 func (r recoder) cut(data []byte) []byte {
-	first, limit := batch.Batch(data), recodedBytes
+	first := batch.Batch(data)
+	limit := recodedBytes
 	if first.Codec() != batch.None {
 		limit /= 4 // a guess at the ratio, which convert does not rely on
 	}
-	n, passes := first.Size(), r.passes(first)
+
+	n := first.Size()
+	passes := r.passes(first)
 	for n < len(data) {
 		next := batch.Batch(data[n:])
 		if r.passes(next) != passes || next.LeaderEpoch() != first.LeaderEpoch() || !passes && n+next.Size() > limit {
@@ -109,85 +125,150 @@ func (r recoder) convert(p *piece) {
 }
 
 // merge re-encodes whole batches of in until it has made enough or one fails.
-func (r recoder) merge(w *batch.Workspace, p *piece, in []byte) (failure error) {
-	p.out, p.consumed = nil, 0
-	var record batch.Record
+func (r recoder) merge(w *batch.Workspace, p *piece, in []byte) error {
+	p.reset()
+
+	var decodeErr error
 	for p.consumed < len(in) && len(p.out) < pieceOutput {
 		b := batch.Batch(in[p.consumed:])
 		b = b[:b.Size()]
 		records, err := w.Decode(b)
-		if failure = err; err != nil {
+		if err != nil {
+			decodeErr = err
 			break
 		}
-		for err == nil && records.Next(&record) {
-			if w.Count() > 0 && (w.Size()+record.Size() > recodedBytes || !w.Reaches(record.Offset)) {
-				err = r.finish(w, p)
-			}
-			w.Add(&record)
-		}
-		if err = cmp.Or(err, records.Err()); err != nil {
+
+		if err := r.addRecords(w, p, records); err != nil {
 			// Some of its records are in the output, so start over without it.
-			if w.Reset(); p.consumed == 0 {
-				p.out = nil
+			w.Reset()
+			if p.consumed == 0 {
+				p.reset()
 				return err
 			}
 			return r.merge(w, p, in[:p.consumed])
 		}
 		p.consumed += len(b)
 	}
+
 	if err := r.finish(w, p); err != nil {
-		p.out, p.consumed = nil, 0
+		p.reset()
 		return err
 	}
-	return failure
+	return decodeErr
+}
+
+func (p *piece) reset() {
+	p.out = nil
+	p.consumed = 0
+}
+
+// addRecords adds to the workspace's batch, and finishes that whenever it is full.
+func (r recoder) addRecords(w *batch.Workspace, p *piece, records batch.Records) error {
+	var record batch.Record
+	for records.Next(&record) {
+		if w.Count() > 0 && (w.Size()+record.Size() > recodedBytes || !w.Reaches(record.Offset)) {
+			if err := r.finish(w, p); err != nil {
+				return err
+			}
+		}
+		w.Add(&record)
+	}
+	return records.Err()
 }
 
 func (r recoder) finish(w *batch.Workspace, p *piece) (err error) {
 	if w.Count() == 0 {
 		return nil
 	}
-	plain, before := w.Size(), len(p.out)
-	if r.resting() {
-		r.left.Add(-int64(plain))
+
+	plain := w.Size()
+	if r.backoff.active() {
+		r.backoff.spend(plain)
 		p.out, err = w.Finish(p.out, batch.Compression{}, p.in)
 		return err
 	}
+
+	before := len(p.out)
 	p.out, err = w.Finish(p.out, r.want, p.in)
-	switch {
-	case plain < judgedBytes || r.want.Codec == batch.None:
-	case len(p.out)-before < plain-plain/32:
-		r.rest.Store(0)
-	default:
-		r.rest.Store(min(max(2*r.rest.Load(), shortestRest), longestRest))
-		r.left.Store(r.rest.Load())
+	if r.want.Codec != batch.None {
+		r.backoff.observe(plain, len(p.out)-before)
 	}
 	return err
 }
 
-// refine applies a partition's policy to a leading part of data.
-func (p *Partition) refine(data []byte, alone bool) (out, rest []byte, err error) {
-	out, policy := data, p.Policy()
+// applyPolicy recompresses a leading part of data, and removes what max_age forbids.
+func (p *Partition) applyPolicy(data []byte, alone bool) (out, rest []byte, err error) {
+	policy := p.Policy()
+
+	out = data
 	if policy.Recompress != nil {
-		r := recoder{p.source.Workspaces, *policy.Recompress, alone, &p.thrift}
+		r := recoder{workspaces: p.source.Workspaces, want: *policy.Recompress, alone: alone, backoff: &p.compression}
 		out, rest, err = r.recode(data)
-		p.source.count(p.Topic, func(c *Counts) { c.RecompressionSaved += int64(len(data) - len(rest) - len(out)) })
+		saved := len(data) - len(rest) - len(out)
+		p.source.count(p.Topic, func(c *Counts) { c.RecompressionSaved += int64(saved) })
 	}
 	if policy.MaxAge == 0 {
 		return out, rest, err
 	}
-	expiry := compaction.Expiry{Cutoff: policy.Cutoff(), Undelivered: p.Delivered(p.Latest())}
-	defer func() { p.ReportDroppedTombstones(expiry.Tombstones) }()
+
+	young, ageErr := p.withoutExpired(out, policy.Cutoff())
+	if ageErr != nil {
+		return nil, data, ageErr
+	}
+	return young, rest, err
+}
+
+// withoutExpired keeps records from before cutoff off the disk.
+func (p *Partition) withoutExpired(batches []byte, cutoff int64) ([]byte, error) {
+	expiry := compaction.Expiry{Cutoff: cutoff, Undelivered: p.Delivered(p.Latest())}
+
 	var young []byte
-	for b, after, _ := batch.Split(out); b != nil; b, after, _ = batch.Split(after) {
-		before, state := len(young), expiry
-		if failure := p.source.Workspaces.Do(func(w *batch.Workspace) (err error) {
-			expiry = state
-			young, err = expiry.Filter(w, young[:before], b)
+	for {
+		b, rest, _ := batch.Split(batches) // they have been checked
+		if b == nil {
+			break
+		}
+		batches = rest
+
+		// Do may run the job twice, so each run starts from the same state.
+		size := len(young)
+		before := expiry
+		err := p.source.Workspaces.Do(func(w *batch.Workspace) (err error) {
+			expiry = before
+			young, err = expiry.Filter(w, young[:size], b)
 			return err
-		}); failure != nil {
-			expiry.Tombstones = 0
-			return nil, data, failure
+		})
+		if err != nil {
+			return nil, err
 		}
 	}
-	return expiry.Finish(young), rest, err
+
+	young = expiry.Finish(young)
+	p.ReportDroppedTombstones(expiry.Tombstones)
+	return young, nil
+}
+
+// compressionBackoff skips recompression for a while after a batch failed to shrink.
+type compressionBackoff struct {
+	length atomic.Int64 // of the latest backoff, in bytes
+	left   atomic.Int64
+}
+
+func (c *compressionBackoff) active() bool { return c.left.Load() > 0 }
+
+func (c *compressionBackoff) spend(bytes int) { c.left.Add(-int64(bytes)) }
+
+// observe takes in what compression made of a batch.
+func (c *compressionBackoff) observe(plain, compressed int) {
+	if plain < judgedBytes {
+		return
+	}
+	if compressed < plain-plain/32 {
+		c.length.Store(0)
+		return
+	}
+
+	length := min(max(2*c.length.Load(), minBackoffBytes), maxBackoffBytes)
+	c.length.Store(length)
+	c.left.Store(length)
 }

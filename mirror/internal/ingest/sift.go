@@ -17,8 +17,8 @@ const maxRebuiltBytes = 8 << 20
 // would see from an offset on, all in the v2 format.
 type sifter struct {
 	workspaces *memory.Workspaces
-	aborted    map[int64]bool
-	pending    []kafka.Aborted
+	aborted    map[int64]bool  // the producers that are inside an aborted transaction
+	pending    []kafka.Aborted // the aborted transactions that have not begun yet
 }
 
 // sifted is what is left of a fetched range.
@@ -31,51 +31,81 @@ type sifted struct {
 // sift works in place in got.Batches unless a batch must be rebuilt. With an
 // error, it still gives all that came before the batch at fault.
 func (s *sifter) sift(got *kafka.Fetched, from int64, echoes func(producer int64) (bool, error)) (sifted, error) {
+	s.begin(got.Aborted)
+
 	out := sifted{batches: got.Batches[:0], next: from}
 	inPlace := true
-	s.begin(got.Aborted)
-	for rest := got.Batches; len(out.batches) < maxRebuiltBytes; {
+	rest := got.Batches
+	for len(out.batches) < maxRebuiltBytes {
 		b, after, err := batch.Split(rest)
 		if b == nil {
 			return out, err
 		}
 		rest = after
-		end, epoch := b.BaseOffset()+1, int32(-1)
-		if !b.Legacy() {
-			if err := b.Check(); err != nil {
-				return out, err
-			}
-			end, epoch = b.EndOffset(), b.LeaderEpoch()
-		}
-		keep, err := s.committed(b)
-		if keep && !b.Legacy() && echoes != nil {
-			var echo bool
-			echo, err = echoes(b.ProducerID())
-			keep = !echo
-		}
+
+		// The header is read now, since moving the batch may overwrite it.
+		end, epoch, err := checkedEnd(b)
 		if err != nil {
 			return out, err
 		}
+		keep, err := s.keeps(b, echoes)
+		if err != nil {
+			return out, err
+		}
+
 		if keep && (b.Legacy() || b.BaseOffset() < out.next) {
-			if b, err = s.rebuild(b, out.next); err != nil {
+			b, err = s.rebuild(b, out.next)
+			if err != nil {
 				return out, err
 			}
+			// A rebuilt batch can be larger, and would overwrite those not yet read.
 			if inPlace {
-				out.batches, inPlace = slices.Clone(out.batches), false
+				out.batches = slices.Clone(out.batches)
+				inPlace = false
 			}
 		}
 		if keep && len(b) > 0 {
-			if n := len(out.batches); inPlace && &out.batches[:n+1][n] == &b[0] {
-				out.batches = out.batches[:n+len(b)]
-			} else {
-				out.batches = append(out.batches, b...)
-			}
+			out.add(b, inPlace)
 		}
 		if end > out.next {
-			out.next, out.epoch = end, epoch
+			out.next = end
+			out.epoch = epoch
 		}
 	}
 	return out, nil
+}
+
+// add appends a batch, without copying one that lies in its place already.
+func (s *sifted) add(b batch.Batch, inPlace bool) {
+	n := len(s.batches)
+	if inPlace && &s.batches[:n+1][n] == &b[0] {
+		s.batches = s.batches[:n+len(b)]
+		return
+	}
+	s.batches = append(s.batches, b...)
+}
+
+// checkedEnd checks a batch, and gives the offset after it and its leader epoch. An
+// old-format entry bears its last offset, has no epoch, and is checked when it is rebuilt.
+func checkedEnd(b batch.Batch) (end int64, epoch int32, err error) {
+	if b.Legacy() {
+		return b.BaseOffset() + 1, -1, nil
+	}
+	if err := b.Check(); err != nil {
+		return 0, 0, err
+	}
+	return b.EndOffset(), b.LeaderEpoch(), nil
+}
+
+// keeps reports whether a batch is committed and no echo. It must see every batch, in order.
+func (s *sifter) keeps(b batch.Batch, echoes func(producer int64) (bool, error)) (bool, error) {
+	committed, err := s.committed(b)
+	if !committed || b.Legacy() || echoes == nil {
+		return committed, err
+	}
+
+	echo, err := echoes(b.ProducerID())
+	return !echo, err
 }
 
 // begin takes in one answer's list of aborted transactions.
@@ -94,21 +124,39 @@ func (s *sifter) committed(b batch.Batch) (bool, error) {
 	if b.Legacy() {
 		return true, nil
 	}
-	for ; len(s.pending) > 0 && s.pending[0].First < b.EndOffset(); s.pending = s.pending[1:] {
+
+	for len(s.pending) > 0 && s.pending[0].First < b.EndOffset() {
 		s.aborted[s.pending[0].Producer] = true
+		s.pending = s.pending[1:]
 	}
-	if !b.Transactional() && !b.Control() {
+
+	switch {
+	case b.Control():
+		return false, s.applyMarker(b)
+	case b.Transactional() && s.aborted[b.ProducerID()]:
+		return false, nil
+	default:
 		return b.Count() > 0, nil
 	}
-	if !b.Control() || !s.aborted[b.ProducerID()] {
-		return !b.Control() && b.Count() > 0 && !s.aborted[b.ProducerID()], nil
+}
+
+// applyMarker ends a producer's aborted transaction at its abort marker.
+func (s *sifter) applyMarker(b batch.Batch) error {
+	if !s.aborted[b.ProducerID()] {
+		return nil
 	}
-	return false, s.workspaces.Try(func(w *batch.Workspace) error {
+
+	return s.workspaces.Try(func(w *batch.Workspace) error {
 		records, err := w.Decode(b)
-		var marker batch.Record
-		if err != nil || !records.Next(&marker) {
-			return cmp.Or(err, records.Err()) // the cleaner may have emptied it
+		if err != nil {
+			return err
 		}
+		var marker batch.Record
+		if !records.Next(&marker) {
+			return records.Err() // the cleaner may have emptied it
+		}
+
+		// The key is a version and a type, of two bytes each.
 		const abort = 0
 		key, _, err := marker.KeyValue()
 		if len(key) >= 4 && binary.BigEndian.Uint16(key[2:]) == abort {
@@ -121,11 +169,14 @@ func (s *sifter) committed(b batch.Batch) (bool, error) {
 // rebuild converts an old-format entry, and drops the records before from.
 func (s *sifter) rebuild(b batch.Batch, from int64) (rebuilt batch.Batch, err error) {
 	err = s.workspaces.Do(func(w *batch.Workspace) (err error) {
-		if rebuilt = b; b.Legacy() {
-			if rebuilt, err = w.Upgrade(nil, b); err != nil {
+		rebuilt = b
+		if b.Legacy() {
+			rebuilt, err = w.Upgrade(nil, b)
+			if err != nil {
 				return err
 			}
 		}
+
 		if rebuilt.BaseOffset() >= from {
 			return nil
 		}

@@ -39,7 +39,7 @@ type Options struct {
 	// Refresh is how often topics and their configs are read again.
 	Refresh time.Duration
 	// Policy works out a topic's policy from its policy.SourceSettings.
-	Policy func(topic string, settings map[string]string) *policy.Policy
+	Policy func(topic string, configs map[string]string) *policy.Policy
 	// Selects reports whether any mirror wants a topic.
 	Selects func(topic string) (bool, error)
 }
@@ -48,14 +48,18 @@ type Options struct {
 // target while the source is down.
 type Topic struct {
 	Partitions int32 `json:"partitions"`
-	// Settings is nil while the topic could not be described.
+	// Settings has the configs that are set on the topic. It is nil while the topic could not be described.
 	Settings map[string]string `json:"settings"`
 	// Cleaning holds the policy.SourceSettings that are in force.
 	Cleaning map[string]string `json:"cleaning,omitempty"`
 }
 
 // Counts is what has happened to a topic in the spool since the start.
-type Counts struct{ IngestedBytes, RecompressionSaved, DroppedTombstones int64 }
+type Counts struct {
+	IngestedBytes      int64
+	RecompressionSaved int64
+	DroppedTombstones  int64
+}
 
 // note is the source's file in the spool.
 type note struct {
@@ -78,15 +82,17 @@ type Source struct {
 	freed      pause.Signal // something may be released
 	unbalanced pause.Signal // a partition may belong with another fetcher
 
-	shunUntil, bulkFetchers atomic.Int64
+	replicasOffUntil atomic.Int64 // in Unix milliseconds
+	bulkFetchers     atomic.Int64 // that have partitions
 
-	bulky sync.Mutex // held until a batch that expands far is appended
+	largeBatch sync.Mutex // held until a batch that expands far is appended
 
 	// Only discovery uses these.
 	selected  map[string]bool
 	described time.Time
 	savedNote []byte
 
+	// mu guards the fields below.
 	mu         sync.Mutex
 	partitions map[kafka.TopicPartition]*Partition
 	sorted     []*Partition // nil once a partition has been added
@@ -104,47 +110,67 @@ type Contact struct {
 
 // Open reads what the spool remembers of a source.
 func Open(opt Options) *Source {
+	saved, data := readNote(opt)
+	opt.Cluster.ID = saved.ClusterID
+
+	s := &Source{
+		Options:    opt,
+		cluster:    kafka.NewCluster(opt.Cluster),
+		notices:    notice.NewLogger(opt.Log),
+		opened:     time.Now(),
+		earlier:    readArrivals(opt),
+		changed:    pause.NewSignal(),
+		freed:      pause.NewSignal(),
+		unbalanced: pause.NewSignal(),
+		selected:   map[string]bool{},
+		savedNote:  data,
+		partitions: map[kafka.TopicPartition]*Partition{},
+		topics:     map[string]Topic{},
+		policies:   map[string]*policy.Policy{},
+		counts:     map[string]Counts{},
+	}
+	maps.Copy(s.topics, saved.Topics)
+	return s
+}
+
+// readNote gives the note, which is empty if it cannot be read, and its bytes.
+func readNote(opt Options) (note, []byte) {
+	var saved note
 	data, err := opt.Spool.Note(opt.Cluster.Name, noteName)
-	var n note
 	if data != nil {
-		err = json.Unmarshal(data, &n)
+		err = json.Unmarshal(data, &saved)
 	}
 	if err != nil {
-		opt.Log.Warn("cannot read what the spool remembers of the source; asking the source", "error", err)
-		n = note{}
+		opt.Log.Warn("cannot read the source's metadata from the spool; asking the source", "error", err)
+		return note{}, data
 	}
-	opt.Cluster.ID = n.ClusterID
-	s := &Source{
-		Options: opt, cluster: kafka.NewCluster(opt.Cluster), notices: notice.NewLogger(opt.Log), savedNote: data, opened: time.Now(),
-		changed: pause.NewSignal(), freed: pause.NewSignal(), selected: map[string]bool{}, unbalanced: pause.NewSignal(),
-		partitions: map[kafka.TopicPartition]*Partition{}, topics: map[string]Topic{},
-		policies: map[string]*policy.Policy{}, counts: map[string]Counts{},
-	}
-	maps.Copy(s.topics, n.Topics)
-	if data, _ := opt.Spool.Note(opt.Cluster.Name, arrivalsNote); json.Unmarshal(data, &s.earlier) != nil {
-		s.earlier = arrivals{} // the backlog's age then goes by its timestamps
-	}
-	return s
+	return saved, data
 }
 
 // Attach calls attach for each selected partition, those in the spool now and
 // others as they are found, before anything of it can be released.
 func (s *Source) Attach(attach func(*Partition)) {
 	s.attach = attach
+
 	logs := map[kafka.TopicPartition][]*spool.Log{}
 	for _, l := range s.Spool.Logs() {
-		if id := l.Identity(); id.Source == s.cluster.Name && s.selects(id.Topic) {
+		id := l.Identity()
+		if id.Source == s.cluster.Name && s.selects(id.Topic) {
 			tp := kafka.TopicPartition{Topic: id.Topic, Partition: id.Partition}
 			logs[tp] = append(logs[tp], l)
 		}
 	}
+
+	// A partition that never had a record has no log, and is attached all the same.
 	for topic, known := range s.topics {
 		for i := range known.Partitions {
-			if tp := (kafka.TopicPartition{Topic: topic, Partition: i}); logs[tp] == nil && s.selects(topic) {
+			tp := kafka.TopicPartition{Topic: topic, Partition: i}
+			if logs[tp] == nil && s.selects(topic) {
 				logs[tp] = nil
 			}
 		}
 	}
+
 	for _, tp := range slices.SortedFunc(maps.Keys(logs), compare) {
 		s.add(s.newPartition(tp, logs[tp]))
 	}
@@ -155,9 +181,14 @@ func compare(a, b kafka.TopicPartition) int {
 }
 
 func (s *Source) newPartition(tp kafka.TopicPartition, logs []*spool.Log) *Partition {
-	p := &Partition{TopicPartition: tp, source: s, logs: logs}
-	p.recovered, p.arrivals = len(logs) > 0, s.earlier.Partitions[tp.String()]
-	p.seenBefore = cmp.Or(s.earlier.Trailing[tp.String()], s.earlier.Seen)
+	p := &Partition{
+		TopicPartition: tp,
+		source:         s,
+		logs:           logs,
+		recovered:      len(logs) > 0,
+		arrivals:       s.earlier.Partitions[tp.String()],
+		seenBefore:     cmp.Or(s.earlier.Trailing[tp.String()], s.earlier.Seen),
+	}
 	p.setPolicy(s.PolicyOf(tp.Topic))
 	return p
 }
@@ -187,24 +218,29 @@ func (s *Source) count(topic string, change func(*Counts)) {
 	s.counts[topic] = c
 }
 
+// add lists a partition only after it is attached, so that retention never sees it without
+// its subscribers.
 func (s *Source) add(p *Partition) {
 	s.attach(p)
 	p.SetFetching(p.Wanted())
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.partitions[p.TopicPartition], s.sorted = p, nil
+	s.partitions[p.TopicPartition] = p
+	s.sorted = nil
 }
 
 // selects remembers each answer, since patterns can be slow.
 func (s *Source) selects(topic string) bool {
-	selected, known := s.selected[topic]
-	if !known {
-		var err error
-		if selected, err = s.Selects(topic); err != nil {
-			s.Log.Error("a topic is not mirrored because a pattern cannot decide on it", "topic", topic, "error", err)
-		}
-		s.selected[topic] = selected
+	if selected, known := s.selected[topic]; known {
+		return selected
 	}
+
+	selected, err := s.Selects(topic)
+	if err != nil {
+		s.Log.Error("a topic is not mirrored because a pattern cannot decide on it", "topic", topic, "error", err)
+	}
+	s.selected[topic] = selected
 	return selected
 }
 
@@ -249,31 +285,46 @@ func (s *Source) Run(ctx context.Context) {
 	defer wg.Wait()
 	wg.Go(func() { s.watchStalls(ctx) })
 	wg.Go(func() { s.keepArrivals(ctx) })
+
+	// Fetchers start after the first discovery, since they need its metadata.
+	err := s.discover(ctx)
+	wg.Go(func() { s.balance(ctx) })
+
 	var backoff pause.Backoff
-	for first := true; ; first = false {
-		err := s.discover(ctx)
-		if first {
-			wg.Go(func() { s.balance(ctx) })
-		}
+	for {
 		s.unbalanced.Raise()
-		s.mu.Lock()
-		s.contact = Contact{Tried: true, Succeeded: s.contact.Succeeded || err == nil, Err: err}
-		s.mu.Unlock()
-		s.notices.Track(ctx, "source", err, "cannot reach the source; what is spooled is still delivered", "the source answers again")
-		wait, began := s.Refresh, time.Now()
-		if err != nil {
-			wait = 0
-		}
-		// An error brings the next look forward, but less and less so.
-		if !s.changed.Wait(ctx, wait) {
+		s.recordContact(ctx, err)
+
+		s.awaitDiscovery(ctx, &backoff, err != nil)
+		if ctx.Err() != nil {
 			return
 		}
-		if time.Since(began) > min(s.Refresh/2, 2*time.Second) {
-			backoff.Reset()
-		} else if !backoff.Wait(ctx) {
-			return
-		}
+		err = s.discover(ctx)
 	}
+}
+
+func (s *Source) recordContact(ctx context.Context, err error) {
+	s.mu.Lock()
+	s.contact = Contact{Tried: true, Succeeded: s.contact.Succeeded || err == nil, Err: err}
+	s.mu.Unlock()
+
+	s.notices.Track(ctx, "source", err, "cannot reach the source; what is spooled is still delivered", "the source answers again")
+}
+
+// awaitDiscovery waits for the next refresh. An error brings that forward, but less and less so.
+func (s *Source) awaitDiscovery(ctx context.Context, backoff *pause.Backoff, failed bool) {
+	wait := s.Refresh
+	if failed {
+		wait = 0
+	}
+
+	began := time.Now()
+	s.changed.Wait(ctx, wait)
+	if time.Since(began) > min(s.Refresh/2, 2*time.Second) {
+		backoff.Reset()
+		return
+	}
+	backoff.Wait(ctx)
 }
 
 // Release brings forward the next removal of delivered segments.
@@ -320,11 +371,12 @@ func (s *Source) logStalls() {
 
 func (s *Source) saveNote() error {
 	s.mu.Lock()
-	data, err := json.Marshal(note{s.cluster.ID(), s.topics})
+	data, err := json.Marshal(note{ClusterID: s.cluster.ID(), Topics: s.topics})
 	s.mu.Unlock()
 	if err != nil || slices.Equal(data, s.savedNote) {
 		return err
 	}
+
 	if err := s.Spool.SaveNote(s.cluster.Name, noteName, data); err != nil {
 		return fmt.Errorf("save the source's topics in the spool: %w", err)
 	}

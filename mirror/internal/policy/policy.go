@@ -1,5 +1,5 @@
 // Package policy works out one topic's life cycle in the spool, from its class,
-// its mirrors and its settings on the source.
+// its mirrors and its topic configs on the source.
 package policy
 
 import (
@@ -16,7 +16,7 @@ import (
 	"mirrord/spool/batch"
 )
 
-// SourceSettings lists the source's topic settings that For looks at.
+// SourceSettings lists the source's topic configs that For looks at.
 var SourceSettings = []string{
 	"cleanup.policy", "min.cleanable.dirty.ratio", "min.compaction.lag.ms", "max.compaction.lag.ms", "delete.retention.ms", "retention.ms",
 }
@@ -34,33 +34,68 @@ type Policy struct {
 	SourceRetention time.Duration
 }
 
-// For gives a topic's policy. settings holds its SourceSettings.
-func For(cfg *config.Config, source, topic string, settings map[string]string) *Policy {
-	p := &Policy{Class: cfg.ClassOf(topic)}
+// For gives a topic's policy. configs holds its SourceSettings.
+func For(cfg *config.Config, source, topic string, configs map[string]string) *Policy {
+	class := cfg.ClassOf(topic)
+	p := &Policy{
+		Class:           class,
+		Recompress:      spoolCompression(cfg, class, source, topic),
+		LevelsAbove:     levelsAbove(cfg.Classes, class.Priority),
+		SourceRetention: sourceRetention(configs),
+	}
+
+	compacted := strings.Contains(configs["cleanup.policy"], "compact")
+	if class.Compact != nil {
+		compacted = *class.Compact
+	}
+	if compacted {
+		p.Compaction = p.compactionOf(configs)
+	}
+	return p
+}
+
+// spoolCompression is the codec that all of a topic's mirrors want. Mirrors that disagree
+// share the source's codec, and each lane converts.
+func spoolCompression(cfg *config.Config, class config.Class, source, topic string) *batch.Compression {
 	var wanted []config.Compression
 	for _, m := range cfg.Mirrors {
-		if selected, _ := m.Topics.Match(topic); selected && m.Source == source {
-			wanted = append(wanted, cmp.Or(p.Compression, m.Compression))
+		selected, _ := m.Topics.Match(topic) // ingest reports a pattern that cannot decide
+		if selected && m.Source == source {
+			wanted = append(wanted, cmp.Or(class.Compression, m.Compression))
 		}
 	}
-	// Mirrors that disagree share the source's codec, and each lane converts.
-	if len(slices.Compact(wanted)) == 1 {
-		p.Recompress = compression(wanted[0])
+
+	wanted = slices.Compact(wanted)
+	if len(wanted) != 1 {
+		return nil
 	}
-	if p.Compact != nil && *p.Compact || p.Compact == nil && strings.Contains(settings["cleanup.policy"], "compact") {
-		p.Compaction = p.compactionOf(settings)
-	}
-	if ms, _ := strconv.ParseInt(settings["retention.ms"], 10, 64); ms > 0 && ms < 1<<42 && strings.Contains(settings["cleanup.policy"], "delete") {
-		p.SourceRetention = time.Duration(ms) * time.Millisecond
-	}
+	return compression(wanted[0])
+}
+
+func levelsAbove(classes []config.Class, priority int) int {
 	higher := map[int]bool{}
-	for _, class := range append(slices.Clip(cfg.Classes), config.Class{}) {
-		if class.Priority > p.Priority {
+	if priority < 0 {
+		higher[0] = true // that of the topics without a class
+	}
+	for _, class := range classes {
+		if class.Priority > priority {
 			higher[class.Priority] = true
 		}
 	}
-	p.LevelsAbove = len(higher)
-	return p
+	return len(higher)
+}
+
+func sourceRetention(configs map[string]string) time.Duration {
+	const foreverMillis = 1 << 42 // 139 years
+
+	if !strings.Contains(configs["cleanup.policy"], "delete") {
+		return 0
+	}
+	millis, _ := strconv.ParseInt(configs["retention.ms"], 10, 64)
+	if millis <= 0 || millis >= foreverMillis {
+		return 0
+	}
+	return time.Duration(millis) * time.Millisecond
 }
 
 func compression(c config.Compression) *batch.Compression {
@@ -114,32 +149,44 @@ func (p *Policy) Cutoff() int64 {
 	return time.Now().Add(p.Margin() - p.MaxAge).UnixMilli()
 }
 
-// compactionOf takes the class's settings, then the source's, then Kafka's defaults.
-func (p *Policy) compactionOf(settings map[string]string) *compaction.Policy {
-	duration := func(own *time.Duration, name string, fallback time.Duration) time.Duration {
-		if own != nil {
-			return *own
-		} else if ms, err := strconv.ParseInt(settings[name], 10, 64); err == nil {
-			return time.Duration(min(ms, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
-		}
-		return fallback
-	}
+// compactionOf takes the class's values, then the source's topic configs, then Kafka's defaults.
+func (p *Policy) compactionOf(configs map[string]string) *compaction.Policy {
 	c := &compaction.Policy{
-		MinDirtyRatio:   0.5,
-		MinLag:          duration(p.MinCompactionLag, "min.compaction.lag.ms", 0),
-		MaxLag:          duration(p.MaxCompactionLag, "max.compaction.lag.ms", 0),
-		DeleteRetention: duration(p.DeleteRetention, "delete.retention.ms", 24*time.Hour),
+		MinDirtyRatio:   dirtyRatio(p.MinCleanableDirtyRatio, configs["min.cleanable.dirty.ratio"]),
+		MinLag:          duration(p.MinCompactionLag, configs["min.compaction.lag.ms"], 0),
+		MaxLag:          duration(p.MaxCompactionLag, configs["max.compaction.lag.ms"], 0),
+		DeleteRetention: duration(p.DeleteRetention, configs["delete.retention.ms"], 24*time.Hour),
 	}
+
 	if c.MaxLag > 100*365*24*time.Hour {
 		c.MaxLag = 0 // Kafka's way to say no limit
-	}
-	if p.MinCleanableDirtyRatio != nil {
-		c.MinDirtyRatio = *p.MinCleanableDirtyRatio
-	} else if ratio, err := strconv.ParseFloat(settings["min.cleanable.dirty.ratio"], 64); err == nil {
-		c.MinDirtyRatio = ratio
 	}
 	if p.Recompress != nil && p.Recompress.Codec == batch.Zstd {
 		c.Level = min(p.Recompress.Level, 9) // a level that batches in any codec can take
 	}
 	return c
+}
+
+func dirtyRatio(own *float64, onSource string) float64 {
+	if own != nil {
+		return *own
+	}
+
+	ratio, err := strconv.ParseFloat(onSource, 64)
+	if err != nil {
+		return 0.5
+	}
+	return ratio
+}
+
+func duration(own *time.Duration, millisOnSource string, fallback time.Duration) time.Duration {
+	if own != nil {
+		return *own
+	}
+
+	millis, err := strconv.ParseInt(millisOnSource, 10, 64)
+	if err != nil {
+		return fallback
+	}
+	return time.Duration(min(millis, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
 }

@@ -45,7 +45,7 @@ func Run(ctx context.Context, cfg *config.Config) status.Preflight {
 	wg.Wait()
 
 	for i, found := range c.Clusters {
-		c.judgeCluster(found)
+		c.checkCluster(found)
 		if found.Up {
 			c.clusters[found.Name] = clients[i]
 		}
@@ -55,6 +55,7 @@ func Run(ctx context.Context, cfg *config.Config) status.Preflight {
 		c.checkMirror(ctx, &cfg.Mirrors[i])
 	}
 	c.mergeChoices()
+	c.checkCollisions()
 	return c.Preflight
 }
 
@@ -65,30 +66,28 @@ func (c *check) checkMirror(ctx context.Context, m *config.Mirror) {
 	}
 
 	for _, target := range m.Targets {
-		f := &flow{check: c, mirror: m, source: source, target: c.clusters[target], targetName: target}
-		f.run(ctx)
+		mc := &mirrorCheck{check: c, mirror: m, source: source, target: c.clusters[target], targetName: target}
+		mc.run(ctx)
 	}
 }
 
-func (c *check) find(warning bool, kind, subject, text string) {
-	if f := (status.Finding{Warning: warning, Kind: kind, Subject: subject, Text: text}); !slices.Contains(c.Findings, f) {
-		c.Findings = append(c.Findings, f)
-	}
-}
-
-func (c *check) judgeCluster(found status.Cluster) {
+func (c *check) checkCluster(found status.Cluster) {
 	before := len(c.Findings)
 	for _, b := range found.Brokers {
-		if b.Error != "" {
-			c.find(found.Up && b.ID < 0, b.Stage, found.Name, b.Error) // one seed is enough
+		if b.Error == "" {
+			continue
 		}
+		spareSeed := found.Up && b.ID < 0 // one seed is enough
+		c.add(status.Finding{Warning: spareSeed, Kind: b.Stage, Subject: found.Name, Text: b.Error})
 	}
 	if !found.Up && len(c.Findings) == before {
-		c.find(false, kafka.StageKafka, found.Name, found.Error)
+		c.fail(kafka.StageKafka, found.Name, found.Error)
 	}
+
 	for _, certificate := range found.Certificates {
 		if time.Until(certificate.Expires) < expiryWarning {
-			c.find(true, kafka.StageTLS, found.Name, fmt.Sprintf("the %s certificate runs out on %s", certificate.Role, certificate.Expires.Format(time.DateOnly)))
+			day := certificate.Expires.Format(time.DateOnly)
+			c.warn(kafka.StageTLS, found.Name, fmt.Sprintf("the %s certificate expires on %s", certificate.Role, day))
 		}
 	}
 }
@@ -98,16 +97,46 @@ func (c *check) mergeChoices() {
 	order := func(a, b status.Choice) int {
 		return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.Target, b.Target), cmp.Compare(a.Topic, b.Topic))
 	}
-	slices.SortStableFunc(c.Topics, func(a, b status.Choice) int { return cmp.Or(order(a, b), cmp.Compare(b.TargetTopic, a.TargetTopic)) })
+
+	// Descending names put "left out" last, where it merges into a mirror that takes the topic.
+	slices.SortStableFunc(c.Topics, func(a, b status.Choice) int {
+		return cmp.Or(order(a, b), cmp.Compare(b.TargetTopic, a.TargetTopic))
+	})
 	c.Topics = slices.CompactFunc(c.Topics, func(a, b status.Choice) bool {
 		return order(a, b) == 0 && (a.TargetTopic == b.TargetTopic || a.TargetTopic == "" || b.TargetTopic == "")
 	})
-	fills := map[[2]string]status.Choice{}
+}
+
+// checkCollisions finds two topics of one source that would fill the same target topic.
+func (c *check) checkCollisions() {
+	type targetTopic struct{ cluster, name string }
+
+	filledBy := map[targetTopic]status.Choice{}
 	for _, choice := range c.Topics {
-		at := [2]string{choice.Target, choice.TargetTopic}
-		if other := fills[at]; choice.TargetTopic != "" && other.Source == choice.Source {
-			c.find(false, "name", choice.Topic, fmt.Sprintf("%s is mirrored to %s too; change rename", other.Topic, choice.TargetTopic))
+		if choice.TargetTopic == "" {
+			continue
 		}
-		fills[at] = choice
+
+		at := targetTopic{cluster: choice.Target, name: choice.TargetTopic}
+		if other := filledBy[at]; other.Source == choice.Source {
+			c.fail("name", choice.Topic, fmt.Sprintf("%s is mirrored to %s too; change rename", other.Topic, choice.TargetTopic))
+		}
+		filledBy[at] = choice
+	}
+}
+
+// fail adds a finding that fails the check.
+func (c *check) fail(kind, subject, text string) {
+	c.add(status.Finding{Kind: kind, Subject: subject, Text: text})
+}
+
+func (c *check) warn(kind, subject, text string) {
+	c.add(status.Finding{Warning: true, Kind: kind, Subject: subject, Text: text})
+}
+
+// add leaves out repeats, since several mirrors can meet the same fault.
+func (c *check) add(f status.Finding) {
+	if !slices.Contains(c.Findings, f) {
+		c.Findings = append(c.Findings, f)
 	}
 }

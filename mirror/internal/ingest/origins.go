@@ -10,7 +10,7 @@ import (
 	"mirrord/mirror/internal/state"
 )
 
-// maxVerdicts bounds the producers that are remembered. Forgetting costs a look.
+// maxVerdicts bounds the producers that are remembered. Forgetting costs a read of the state topic.
 const maxVerdicts = 100_000
 
 // Origins tells the batches that a mirror wrote to a cluster from native ones, by
@@ -22,8 +22,9 @@ type Origins struct {
 	// names, by cluster id, of the sources that fill it under the same name.
 	TwoWay func(topic string, inbound map[string]string) (bool, error)
 
-	looking  sync.Mutex
-	store    *state.Store
+	storeMu sync.Mutex // held while the store is opened, so that it is opened once
+	store   *state.Store
+
 	mu       sync.Mutex
 	verdicts map[writer]bool
 }
@@ -35,59 +36,82 @@ type writer struct {
 
 // Store reads the cluster's state topic to its end. It gives nil if there is none.
 func (o *Origins) Store(ctx context.Context) (*state.Store, error) {
-	o.looking.Lock()
+	o.storeMu.Lock()
 	store := o.store
 	if store != nil && !store.Gone() {
-		o.looking.Unlock()
+		o.storeMu.Unlock()
 		return store, store.CatchUp(ctx)
 	}
-	defer o.looking.Unlock()
-	if exists, err := o.Cluster.HasTopic(ctx, state.Topic); !exists {
+	defer o.storeMu.Unlock()
+
+	exists, err := o.Cluster.HasTopic(ctx, state.Topic)
+	if !exists {
 		return nil, err
 	}
-	store, err := state.Open(ctx, o.Cluster)
+
+	store, err = state.Open(ctx, o.Cluster)
 	if errors.Is(err, state.ErrNoTopic) {
 		return nil, nil
-	} else if err == nil {
+	}
+	if err == nil {
 		o.store = store
 	}
 	return store, err
 }
 
-// Echoes gives a judge for the batches of one fetch that has been answered. It
+// Echoes gives a filter for the batches of one fetch that has been answered. It
 // reports a producer whose batches came from a mirror and must not be forwarded.
-// A mirror's id is stored before its first batch, so one look serves the fetch.
+// A mirror's id is stored before its first batch, so one read of the state topic serves the fetch.
 func (o *Origins) Echoes(ctx context.Context, topic string) func(producer int64) (bool, error) {
 	var store *state.Store
-	looked, last, verdict := false, int64(-1), false
-	return func(producer int64) (_ bool, err error) {
-		if producer < 0 || producer == last {
-			return producer >= 0 && verdict, nil
+	storeRead := false
+	// Batches come in runs of one producer, so the last answer is kept.
+	lastProducer := int64(-1)
+	lastEcho := false
+
+	return func(producer int64) (bool, error) {
+		if producer < 0 {
+			return false, nil // a mirror always has a producer id
 		}
-		o.mu.Lock()
-		echo, known := o.verdicts[writer{topic, producer}]
-		o.mu.Unlock()
-		if !known && !looked {
+		if producer == lastProducer {
+			return lastEcho, nil
+		}
+
+		w := writer{topic: topic, producer: producer}
+		echo, known := o.verdict(w)
+		var err error
+		if !known && !storeRead {
 			store, err = o.Store(ctx)
-			looked = err == nil
+			storeRead = err == nil
 		}
 		if !known && err == nil {
-			echo, err = o.judge(store, writer{topic, producer})
+			echo, err = o.judge(store, w)
 		}
 		if err != nil {
 			return false, fmt.Errorf("tell mirrored records from native ones: %w", err)
 		}
-		last, verdict = producer, echo
+
+		lastProducer = producer
+		lastEcho = echo
 		return echo, nil
 	}
 }
 
+func (o *Origins) verdict(w writer) (echo, known bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	echo, known = o.verdicts[w]
+	return echo, known
+}
+
 func (o *Origins) judge(store *state.Store, w writer) (echo bool, err error) {
 	if store != nil && store.Mirrored(w.producer) {
-		if echo, err = o.TwoWay(w.topic, store.Inbound(w.topic)); err != nil {
+		echo, err = o.TwoWay(w.topic, store.Inbound(w.topic))
+		if err != nil {
 			return false, err
 		}
 	}
+
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.verdicts == nil || len(o.verdicts) >= maxVerdicts {

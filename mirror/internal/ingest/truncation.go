@@ -1,0 +1,108 @@
+package ingest
+
+// Noticing that the source's log no longer continues ours.
+
+import (
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	"mirrord/internal/kafka"
+	"mirrord/spool"
+)
+
+// mismatchGrace is how long a leader may be behind us before we believe it. A new
+// leader's high watermark can lag for a moment.
+const mismatchGrace = 5 * time.Second
+
+// noFork is the fork of a log that is not known to have been truncated.
+const noFork = -1
+
+var errDiverged = errors.New("log truncation detected: diverging leader epoch")
+
+// mismatch is a fetch that was answered with OFFSET_OUT_OF_RANGE or a diverging epoch.
+// A fetcher only records it. Discovery acts on it, with fresh metadata and offsets.
+type mismatch struct {
+	offset    int64             // that was asked for
+	diverges  *kafka.Divergence // nil if the offset was out of range
+	since     time.Time
+	lowestEnd int64 // that the source has reported since
+}
+
+func (p *Partition) recordMismatch(offset int64, diverges *kafka.Divergence) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+
+	if p.mismatch == nil || p.mismatch.offset != offset {
+		p.mismatch = &mismatch{offset: offset, since: time.Now(), lowestEnd: math.MaxInt64}
+	}
+	p.mismatch.diverges = diverges
+}
+
+// updateGeneration starts a generation, or records a loss, if the source's log no
+// longer continues ours.
+func (p *Partition) updateGeneration(id kafka.TopicID, span kafka.Span) error {
+	latest := p.Latest()
+	if latest == nil {
+		return p.beginGeneration(id, span.Start)
+	}
+
+	log := p.source.Log.With("topic", p.Topic, "partition", p.Partition)
+	if TopicID(latest).Differs(id) {
+		if slices.ContainsFunc(p.Logs(), func(l *spool.Log) bool { return TopicID(l) == id }) {
+			return errors.New("a broker's metadata still shows the topic that was deleted")
+		}
+		log.Error("the source topic was deleted and created again; mirroring the new one from its first record", "topic_id", id)
+		return p.beginGeneration(id, span.Start)
+	}
+
+	_, end := latest.Range()
+	fork, mismatched := p.checkMismatch(latest, end, span)
+	switch {
+	case mismatched && end < span.Start:
+		log.Error("the source removed records before they were fetched", "from", end, "to", span.Start-1,
+			"remedy", "raise the topic's retention, or spool.max_bytes if the spool was full")
+		p.setError(nil, 0)
+		err := latest.Lose(end, span.Start)
+		p.wake()
+		return err
+	case fork != noFork:
+		log.Error("the source's log was truncated; mirroring what replaced it", "from", fork, "fetched_to", end-1,
+			"remedy", "look for an unclean leader election or a lost disk on the source")
+		return p.beginGeneration(id, fork)
+	default:
+		return nil
+	}
+}
+
+// checkMismatch reports whether a mismatch stands at the log's end, and gives its fork.
+func (p *Partition) checkMismatch(latest *spool.Log, end int64, span kafka.Span) (fork int64, mismatched bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+
+	m := p.mismatch
+	if m == nil || m.offset != end {
+		p.mismatch = nil // the log has moved on since
+		return noFork, false
+	}
+
+	// The lowest end counts, since a truncated log may grow past our offset during the grace.
+	m.lowestEnd = min(m.lowestEnd, span.End)
+	return m.fork(latest.Epochs(), span.Start, time.Now()), true
+}
+
+// fork gives the first offset at which the source's log, which begins at start, may differ
+// from ours. It is noFork while that is too early to say.
+func (m *mismatch) fork(ours spool.Epochs, start int64, now time.Time) int64 {
+	switch {
+	case m.diverges != nil:
+		return max(start, ours.Fork(m.diverges.Epoch, m.diverges.End))
+	case now.Sub(m.since) < mismatchGrace:
+		return noFork
+	case m.lowestEnd < m.offset:
+		return max(start, m.lowestEnd)
+	default:
+		return start // the leader knows nothing of our epoch, so nothing is known to be shared
+	}
+}

@@ -1,0 +1,34 @@
+package ingest
+
+import (
+	"testing"
+	"time"
+
+	"mirrord/internal/kafka"
+	"mirrord/spool"
+)
+
+func TestWhereAMismatchedLogForks(t *testing.T) {
+	// We fetched up to offset 100, and the source's log now starts at 10.
+	ours := spool.Epochs{{Epoch: 1, From: 0}, {Epoch: 3, From: 60}}
+	tests := []struct {
+		name      string
+		diverges  *kafka.Divergence
+		lowestEnd int64
+		age       time.Duration
+		want      int64
+	}{
+		{name: "our last epoch ends sooner", diverges: &kafka.Divergence{Epoch: 3, End: 80}, want: 80},
+		{name: "the leader never had our last epoch", diverges: &kafka.Divergence{Epoch: 1, End: 70}, want: 60},
+		{name: "the divergence lies before the start", diverges: &kafka.Divergence{Epoch: 1, End: 5}, want: 10},
+		{name: "a leader that is behind for a moment", lowestEnd: 90, age: mismatchGrace - 1, want: noFork},
+		{name: "a leader that stays behind", lowestEnd: 90, age: mismatchGrace, want: 90},
+		{name: "a leader that refuses an offset in its range", lowestEnd: 200, age: mismatchGrace, want: 10},
+	}
+	for _, test := range tests {
+		m := mismatch{offset: 100, diverges: test.diverges, since: time.Now(), lowestEnd: test.lowestEnd}
+		if got := m.fork(ours, 10, m.since.Add(test.age)); got != test.want {
+			t.Errorf("%s: the fork is at %d, want %d", test.name, got, test.want)
+		}
+	}
+}

@@ -1,0 +1,233 @@
+package preflight
+
+// One mirror to one target: its topics and the ACLs that it needs.
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"mirrord/config"
+	"mirrord/internal/kafka"
+	"mirrord/internal/status"
+	"mirrord/mirror/internal/fleet"
+	"mirrord/mirror/internal/state"
+	"mirrord/mirror/internal/topics"
+)
+
+const kindACL = "ACL"
+
+type mirrorCheck struct {
+	*check
+	mirror     *config.Mirror
+	source     *kafka.Cluster
+	target     *kafka.Cluster // nil if it does not answer
+	targetName string
+}
+
+func (mc *mirrorCheck) run(ctx context.Context) {
+	names := mc.choose()
+	sourceTopics := slices.Sorted(maps.Keys(names))
+	targetTopics := slices.Collect(maps.Values(names))
+
+	mc.checkSource(ctx, sourceTopics)
+	if mc.target == nil {
+		return
+	}
+	mc.checkTarget(ctx, targetTopics)
+	mc.checkMM2Offsets(ctx)
+	mc.checkTargetGroups(ctx)
+	mc.checkACLSync(ctx)
+
+	onSource := mc.source.TopicSettings(ctx, sourceTopics)
+	onTarget := mc.target.TopicSettings(ctx, targetTopics)
+	for _, topic := range sourceTopics {
+		want := topics.Want{
+			Name:       names[topic],
+			Partitions: int32(len(mc.source.Metadata().Partitions(topic))),
+			Settings:   onSource[topic].Own,
+			Forced:     mc.cfg.ClassOf(topic).TargetConfigs,
+			Mirror:     mc.mirror,
+		}
+		mc.compare(ctx, topic, want, onSource[topic], onTarget[want.Name])
+	}
+}
+
+func (mc *mirrorCheck) checkSource(ctx context.Context, names []string) {
+	mc.requireOnTopics(ctx, mc.source, names, false, kafka.OpRead)
+	mc.lookForNamed(ctx)
+
+	switch m := mc.mirror; {
+	case m.CommitGroup != "":
+		mc.requireOnGroup(ctx, mc.source, m.CommitGroup, kafka.OpRead)
+	case m.Start.Group != "":
+		mc.requireOnGroup(ctx, mc.source, m.Start.Group, kafka.OpDescribe)
+	}
+}
+
+func (mc *mirrorCheck) checkTarget(ctx context.Context, names []string) {
+	withState := append(slices.Clip(names), state.Topic)
+	mc.requireOnTopics(ctx, mc.target, withState, true, kafka.OpRead, kafka.OpWrite)
+	if mc.target.Metadata().Topics[state.Topic] == nil {
+		mc.tryCreating(ctx, kafka.NewTopic{Name: state.Topic, Partitions: 1})
+	}
+
+	if err := mc.target.TryTransactionalID(ctx, "mirrord-"+mc.source.ID()); err != nil {
+		mc.warn(kindACL, mc.targetName,
+			"Write on transactional ids with the prefix mirrord- is not granted, so a killed daemon cannot be fenced and may repeat records")
+	}
+}
+
+func (mc *mirrorCheck) checkMM2Offsets(ctx context.Context) {
+	if !mc.mirror.Start.MM2 {
+		return
+	}
+
+	topic := mc.mirror.MM2.OffsetsTopic
+	mc.requireOnTopics(ctx, mc.target, []string{topic}, true, kafka.OpRead)
+	if mc.target.Metadata().Topics[topic] == nil {
+		mc.warn("start", topic, "MirrorMaker 2 has stored no offsets on "+mc.targetName+", so there is nothing to resume from")
+	}
+}
+
+func (mc *mirrorCheck) checkTargetGroups(ctx context.Context) {
+	if mc.cfg.Fleet != "" {
+		mc.requireOnGroup(ctx, mc.target, fleet.GroupName(mc.cfg.Fleet, mc.source.ID()), kafka.OpRead)
+	}
+
+	m := mc.mirror
+	if m.Groups == nil || m.SaveGroupsOnly {
+		return
+	}
+	groups, _ := mc.source.Groups(ctx) // a broker that does not answer has been reported
+	for _, name := range slices.Sorted(maps.Keys(groups)) {
+		if m.Follows(name) {
+			mc.requireOnGroup(ctx, mc.target, name, kafka.OpRead)
+		}
+	}
+}
+
+func (mc *mirrorCheck) checkACLSync(ctx context.Context) {
+	if !mc.mirror.SyncACLs {
+		return
+	}
+
+	for _, c := range []*kafka.Cluster{mc.source, mc.target} {
+		_, err := c.TopicACLs(ctx)
+		if kafka.Is(err, kafka.ErrClusterAuthorizationFailed) {
+			mc.warn(kindACL, c.Name, "Describe on the cluster is not granted, so ACLs cannot be synced")
+		}
+	}
+}
+
+// choose lists every topic, and gives the target's names of those that are mirrored.
+func (mc *mirrorCheck) choose() map[string]string {
+	m := mc.mirror
+	names := map[string]string{}
+	for topic := range mc.source.Metadata().Topics {
+		why, patternErr := m.Topics.Excludes(topic)
+		name, nameErr := m.Rename.Apply(m.Source, topic)
+		_, isCopy := m.Rename.Undo(m.Source, topic)
+
+		switch {
+		case patternErr != nil:
+			mc.fail("pattern", topic, patternErr.Error())
+		case why != "":
+		case !mc.cfg.Sends(m, mc.targetName, topic):
+			why = "its name shows a copy that the target has already"
+		case nameErr != nil:
+			why = "its name on the target would be illegal"
+			mc.fail("name", topic, nameErr.Error())
+		case isCopy && mc.target != nil && mc.target.ID() == mc.source.ID():
+			why = "it would be copied without end"
+			mc.fail("loop", topic, "source and target are the same cluster; correct the brokers, or keep the new names out of the whitelist")
+		}
+
+		choice := status.Choice{Source: m.Source, Target: mc.targetName, Topic: topic, Reason: why}
+		if why == "" {
+			choice.TargetTopic = name
+			choice.Reason = "the whitelist matches it"
+			names[topic] = name
+		}
+		mc.Topics = append(mc.Topics, choice)
+	}
+	return names
+}
+
+var plainName = regexp.MustCompile(`^[\w.-]+$`)
+
+// lookForNamed asks after the topics that the whitelist spells out, since a broker
+// does not list those that we may not describe.
+func (mc *mirrorCheck) lookForNamed(ctx context.Context) {
+	unseen := slices.DeleteFunc(literalNames(mc.mirror.Topics.Whitelist.String()), func(name string) bool {
+		return mc.source.Metadata().Topics[name] != nil
+	})
+
+	granted, _ := mc.source.TopicRights(ctx, unseen) // the checks before this have reported a failure
+	for _, name := range unseen {
+		if kafka.Is(granted[name].Err, kafka.ErrTopicAuthorizationFailed) {
+			mc.notGranted(kafka.OpRead, name, mc.source)
+		} else {
+			mc.warn("topic", name, mc.source.Name+" has no such topic yet")
+		}
+	}
+}
+
+// literalNames gives a pattern's alternatives that are plain topic names.
+func literalNames(pattern string) []string {
+	if strings.ContainsAny(pattern, "()[]") {
+		return nil // a bar may then lie inside a group
+	}
+
+	alternatives := strings.Split(strings.ReplaceAll(pattern, `\.`, "."), "|")
+	return slices.DeleteFunc(alternatives, func(name string) bool { return !plainName.MatchString(name) })
+}
+
+// requireOnTopics reports the operations that are not granted. Those on a topic that does not
+// exist yet cannot be asked about.
+func (mc *mirrorCheck) requireOnTopics(ctx context.Context, c *kafka.Cluster, names []string, mayBeMissing bool, operations ...kafka.Operation) {
+	granted, err := c.TopicRights(ctx, names)
+	if err != nil {
+		mc.fail(kafka.StageKafka, c.Name, err.Error())
+	}
+
+	for _, name := range slices.Sorted(maps.Keys(granted)) {
+		if mayBeMissing && kafka.Is(granted[name].Err, kafka.ErrUnknownTopicOrPartition) {
+			continue
+		}
+		for _, op := range operations {
+			if !granted[name].Allows(op) {
+				mc.notGranted(op, name, c)
+			}
+		}
+	}
+}
+
+func (mc *mirrorCheck) requireOnGroup(ctx context.Context, c *kafka.Cluster, name string, op kafka.Operation) {
+	g := c.DescribeGroup(ctx, name)
+	denied := kafka.Is(g.Err, kafka.ErrGroupAuthorizationFailed) || g.Err == nil && !g.Allows(op)
+
+	switch {
+	case denied:
+		mc.notGranted(op, "group "+name, c)
+	case g.Members > 0 && name == mc.mirror.CommitGroup:
+		mc.warn("group", name, "it has members; mirrord waits until MirrorMaker has stopped")
+	}
+}
+
+func (mc *mirrorCheck) notGranted(op kafka.Operation, subject string, c *kafka.Cluster) {
+	mc.fail(kindACL, subject, op.String()+" is not granted on "+c.Name)
+}
+
+func (mc *mirrorCheck) tryCreating(ctx context.Context, topic kafka.NewTopic) kafka.Settings {
+	s := mc.target.TryTopic(ctx, topic)
+	if kafka.Is(s.Err, kafka.ErrTopicAuthorizationFailed, kafka.ErrClusterAuthorizationFailed) {
+		mc.fail(kindACL, topic.Name, "Create is not granted on "+mc.targetName)
+	} else if s.Err != nil {
+		mc.fail("topic", topic.Name, fmt.Sprintf("it cannot be created on %s: %v", mc.targetName, s.Err))
+	}
+	return s
+}
