@@ -12,7 +12,7 @@ import (
 // earlyRollBytes is the least backlog for which a segment is rolled early.
 const earlyRollBytes = 256 << 10
 
-// Policy is how one topic is compacted. The fields mean what Kafka's settings of
+// Policy is how one topic is compacted. The fields mean what Kafka's topic configs of
 // the same names do. A zero MaxLag sets no limit.
 type Policy struct {
 	MinDirtyRatio   float64

@@ -254,7 +254,7 @@ func (l *Log) Sync() error {
 	l.write.Lock()
 	defer l.write.Unlock()
 	if l.active.broken {
-		return fmt.Errorf("%s awaits repair after a disk error", l.dir)
+		return fmt.Errorf("%s cannot be written until it has recovered from a disk error", l.dir)
 	}
 	if err := l.saveManifest(); err != nil || !l.active.unsynced {
 		return err

@@ -19,7 +19,7 @@ const (
 	lostAndFound = "lost+found"
 )
 
-// claim checks a folder's format and locks it. A folder that this release does
+// claim checks a directory's format and locks it. A directory that this release does
 // not understand is left untouched.
 func (s *Spool) claim(root string) error {
 	format := filepath.Join(root, formatName)
@@ -27,11 +27,11 @@ func (s *Spool) claim(root string) error {
 	fresh := errors.Is(err, fs.ErrNotExist)
 	switch {
 	case fresh && s.opt.ReadOnly:
-		return fmt.Errorf("%s holds no spool; name the daemon's folder with --spool-dir or --config: %w", root, fs.ErrNotExist)
+		return fmt.Errorf("%s holds no spool; name the daemon's directory with --spool-dir or --config: %w", root, fs.ErrNotExist)
 	case fresh:
 		err = s.makeEmpty(root)
 	case err == nil && string(text) != formatText:
-		return fmt.Errorf("%s has format %q and this release reads %q; run the release that wrote it, or use another spool folder",
+		return fmt.Errorf("%s has format %q and this release reads %q; run the release that wrote it, or use another spool directory",
 			root, strings.TrimSpace(string(text)), strings.TrimSpace(formatText))
 	}
 	if err != nil {
@@ -42,7 +42,7 @@ func (s *Spool) claim(root string) error {
 	}
 	lock, err := s.disk.Lock(filepath.Join(root, lockName))
 	if errors.Is(err, vfs.ErrLocked) {
-		return fmt.Errorf("spool %s is %w; stop that mirrord, or give this one its own spool folder", root, err)
+		return fmt.Errorf("spool %s is %w; stop that mirrord, or give this one its own spool directory", root, err)
 	} else if err != nil {
 		return fmt.Errorf("lock the spool: %w", err)
 	}
@@ -53,7 +53,7 @@ func (s *Spool) claim(root string) error {
 	return nil
 }
 
-// makeEmpty refuses a folder with other people's files, which recovery might
+// makeEmpty refuses a directory with other people's files, which recovery might
 // take for its own orphans.
 func (s *Spool) makeEmpty(root string) error {
 	if err := vfs.MkdirAll(s.disk, "", filepath.Clean(root)); err != nil {
@@ -62,24 +62,24 @@ func (s *Spool) makeEmpty(root string) error {
 	names, err := s.disk.List(root)
 	for _, name := range names {
 		if name != lockName && name != lostAndFound && name != formatName+vfs.TempSuffix {
-			return fmt.Errorf("%s is not a spool and holds %q; choose an empty folder", root, name)
+			return fmt.Errorf("%s is not a spool and holds %q; choose an empty directory", root, name)
 		}
 	}
 	return err
 }
 
-// foldersNote lists the other folders that have held logs, so that those are
+// dirsNote lists the other directories that have held logs, so that those are
 // still found after the configuration has moved on.
-const foldersNote = ".folders"
+const dirsNote = ".folders"
 
 func (s *Spool) attachAll() error {
 	if err := s.attach(s.opt.Dir); err != nil {
 		return err
 	}
 	var known, used []string
-	note, err := s.Note("", foldersNote)
+	note, err := s.Note("", dirsNote)
 	if err != nil || note != nil && json.Unmarshal(note, &known) != nil {
-		s.opt.Logger.Warn("cannot read the list of the spool's other folders; using those in the configuration", "error", err)
+		s.opt.Logger.Warn("cannot read the list of the spool's other directories; using those in the configuration", "error", err)
 	}
 	main, err := filepath.Abs(s.opt.Dir)
 	for i, dir := range slices.Concat(s.opt.MoreDirs, known) {
@@ -100,5 +100,5 @@ func (s *Spool) attachAll() error {
 	if note, err = json.Marshal(used); err != nil {
 		return err
 	}
-	return s.SaveNote("", foldersNote, note)
+	return s.SaveNote("", dirsNote, note)
 }

@@ -96,7 +96,7 @@ type Log struct {
 
 	write    sync.Mutex // serialises changes, and guards the fields below
 	stale    bool       // the manifest on disk is behind
-	onDisk   bool       // the folder exists
+	onDisk   bool       // the directory exists
 	removed  bool
 	active   activeState
 	charged  int64
@@ -116,7 +116,7 @@ type activeState struct {
 	index            indexer
 	synced           int64 // bytes to fall back to after a failed fsync
 	unsynced         bool
-	named            bool      // the file's folder entry is durable
+	named            bool      // the file's directory entry is durable
 	broken           bool      // a write or fsync failed, so the file needs recovery
 	opened, appended time.Time // the first append and the latest
 }
@@ -147,7 +147,7 @@ func (l *Log) Epochs() Epochs {
 	return l.epochs
 }
 
-// root is the spool folder that the log lies in.
+// root is the spool directory that the log lies in.
 func (l *Log) root() string { return filepath.Join(l.dir, "../../..") }
 
 func (l *Log) last() *segment { return l.segments[len(l.segments)-1] }

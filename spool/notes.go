@@ -80,7 +80,7 @@ func (s *Spool) Notes(source string) (notes []string, err error) {
 // alone. It is for notes that pile up, and that an operator may delete.
 func (s *Spool) Recount(source, prefix string) (count int, bytes int64) {
 	s.quota.forgetNotes(filepath.Join(s.opt.Dir, source, prefix))
-	names, _ := s.Notes(source) // a folder that cannot be read takes no new note either
+	names, _ := s.Notes(source) // a directory that cannot be read takes no new note either
 	for _, name := range names {
 		if !strings.HasPrefix(name, prefix) {
 			continue

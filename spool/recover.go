@@ -15,7 +15,7 @@ import (
 	"mirrord/spool/batch"
 )
 
-// load opens the log in dir. It returns nil for a folder that holds none.
+// load opens the log in dir. It returns nil for a directory that holds none.
 func (s *Spool) load(dir string) (*Log, error) {
 	names, err := s.disk.List(dir)
 	if err != nil {
@@ -46,14 +46,14 @@ func (s *Spool) load(dir string) (*Log, error) {
 	return l, l.recoverActive(-1)
 }
 
-// abandon deals with a folder that has no usable manifest: the remains of a
+// abandon deals with a directory that has no usable manifest: the remains of a
 // creation or a removal, or damage, which is kept for inspection.
 func (s *Spool) abandon(dir string, names []string, cause error) error {
 	if !slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, logSuffix) }) {
 		if s.opt.ReadOnly {
 			return nil
 		}
-		return s.removeFolder(dir, names)
+		return s.removeDir(dir, names)
 	}
 	if s.opt.ReadOnly {
 		s.mu.Lock()
@@ -63,7 +63,7 @@ func (s *Spool) abandon(dir string, names []string, cause error) error {
 	}
 	aside := dir + "." + strconv.FormatInt(time.Now().UnixMilli(), 10) + damagedSuffix
 	s.opt.Logger.Error("a partition's manifest is damaged; its records will be fetched again",
-		"error", cause, "kept_in", aside, "remedy", "check the disk, then delete that folder")
+		"error", cause, "kept_in", aside, "remedy", "check the disk, then delete that directory")
 	return s.disk.Rename(dir, aside)
 }
 
@@ -208,7 +208,7 @@ func (l *Log) trim(f vfs.File, seg *segment, fileSize int64) error {
 	if err != nil || fileSize == seg.Size {
 		return err
 	}
-	l.spool.opt.Logger.Info("trimmed a torn tail, which will be fetched again",
+	l.spool.opt.Logger.Info("truncated an incomplete write at the end of a segment; its records will be fetched again",
 		"file", l.path(seg, logSuffix), "bytes", fileSize-seg.Size, "offset", l.end)
 	return errors.Join(f.Truncate(seg.Size), f.Sync())
 }

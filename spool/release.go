@@ -106,7 +106,7 @@ func (l *Log) putAside(seg *segment, damage *Damage) {
 		l.keepAside(aside)
 	}
 	l.recharge()
-	l.spool.opt.Logger.Error("set a damaged segment aside; its records will be fetched again",
+	l.spool.opt.Logger.Error("a damaged segment was renamed and taken out of the log; its records will be fetched again",
 		"file", aside, "position", damage.Position, "from", gap.Base, "to", gap.GapEnd-1,
 		"error", errors.Join(damage.Cause, l.removeFiles(seg), l.saveManifest()), "remedy", "check the disk")
 }
@@ -152,12 +152,12 @@ func (l *Log) Remove() error {
 	if err != nil {
 		return err
 	}
-	return s.removeFolder(l.dir, names)
+	return s.removeDir(l.dir, names)
 }
 
-// removeFolder deletes the manifest last, so that a crash leaves no segments
+// removeDir deletes the manifest last, so that a crash leaves no segments
 // that look as if they had lost theirs.
-func (s *Spool) removeFolder(dir string, names []string) error {
+func (s *Spool) removeDir(dir string, names []string) error {
 	for _, name := range names {
 		if name != manifestName {
 			if err := s.disk.Remove(filepath.Join(dir, name)); err != nil {

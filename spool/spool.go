@@ -33,7 +33,7 @@ const (
 // Options says where a spool lives and how large it may grow.
 type Options struct {
 	Dir string
-	// MoreDirs are other folders that logs may be created in. They share MaxBytes.
+	// MoreDirs are other directories that logs may be created in. They share MaxBytes.
 	MoreDirs     []string
 	MaxBytes     int64
 	SegmentBytes int64
@@ -43,7 +43,7 @@ type Options struct {
 	FS       vfs.FS // the real one if nil
 }
 
-// Spool is a locked folder of logs. It is safe for concurrent use.
+// Spool is a locked directory of logs. It is safe for concurrent use.
 type Spool struct {
 	opt   Options
 	disk  vfs.FS
@@ -51,7 +51,7 @@ type Spool struct {
 	quota quota
 
 	mu    sync.Mutex
-	locks map[string]io.Closer // by folder
+	locks map[string]io.Closer // by directory
 	logs  []*Log
 
 	unreadable []string // damaged manifests that a read-only spool passed over
@@ -73,7 +73,7 @@ func Open(opt Options) (*Spool, error) {
 	return s, nil
 }
 
-// attach claims a folder and loads the logs in it.
+// attach claims a directory and loads the logs in it.
 func (s *Spool) attach(root string) error {
 	if err := s.claim(root); err != nil {
 		return err
@@ -135,7 +135,7 @@ func (s *Spool) descend(dirs []string, depth int) ([]string, error) {
 func (s *Spool) Create(root string, id Identity, start int64) (*Log, error) {
 	for _, name := range []string{id.Source, id.Topic} {
 		if !filepath.IsLocal(name) || name == "." || strings.ContainsAny(name, "/\x00") {
-			return nil, fmt.Errorf("%q cannot name a spool folder", name)
+			return nil, fmt.Errorf("%q cannot name a spool directory", name)
 		}
 	}
 	s.mu.Lock()

@@ -175,7 +175,7 @@ func TestOffsetsFarApartGetTheirOwnSegments(t *testing.T) {
 	}
 }
 
-func TestFoldersThatAreNotOursAreRefusedUntouched(t *testing.T) {
+func TestDirectoriesThatAreNotOursAreRefusedUntouched(t *testing.T) {
 	for file, want := range map[string]string{formatName: "has format", "thesis.txt": "is not a spool"} {
 		dir := t.TempDir()
 		must(t, os.WriteFile(dir+"/"+file, []byte("mirrord spool 2\n"), 0o600))

@@ -99,7 +99,7 @@ func (l *Log) verifySegment(seg Segment) *Damage {
 	for suffix, unmatched := range map[string][]byte{indexSuffix: offsets, timeIndexSuffix: times} {
 		if len(unmatched) > 0 {
 			damage.File, damage.Position, damage.From = l.path(seg.entry, suffix), 0, seg.Base
-			return fail(fmt.Errorf("the last %d bytes name no batch; the records are intact", len(unmatched)))
+			return fail(fmt.Errorf("the last %d bytes of the index point to no batch; the records are intact", len(unmatched)))
 		}
 	}
 	return nil

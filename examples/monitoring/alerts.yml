@@ -8,7 +8,7 @@ groups:
         for: 1m
         labels: {severity: page}
         annotations:
-          summary: "mirrord gives no metrics, so its lag is unknown."
+          summary: "mirrord cannot be scraped, so its lag is unknown."
           runbook: docs/runbook.md#mirrorddown
       - alert: MirrordCrashLooping
         expr: >-
@@ -30,14 +30,14 @@ groups:
         for: 30s
         labels: {severity: page}
         annotations:
-          summary: "{{ $labels.topic }} has a backlog for {{ $labels.target }}, and nothing moves."
+          summary: "{{ $labels.topic }} has a backlog for {{ $labels.target }}, and no record is being delivered."
           runbook: docs/runbook.md#mirrordstalled
       - alert: MirrordLagUnknown
         expr: mirrord_lag_records != mirrord_lag_records
         for: 1m
         labels: {severity: page}
         annotations:
-          summary: "The lag of {{ $labels.topic }} is unknown, since {{ $labels.source }} does not tell its end."
+          summary: "The lag of {{ $labels.topic }} is unknown, since {{ $labels.source }} does not report its end offsets."
           runbook: docs/runbook.md#mirrordlagunknown
       - alert: MirrordClusterDown
         expr: max_over_time(mirrord_cluster_up[1m]) == 0
@@ -51,7 +51,7 @@ groups:
         for: 1m
         labels: {severity: page}
         annotations:
-          summary: "{{ $value }} lanes of {{ $labels.topic }} are {{ $labels.state }} and need a person."
+          summary: "{{ $value }} lanes of {{ $labels.topic }} are {{ $labels.state }} and need an operator."
           runbook: docs/runbook.md#mirrordlanesblocked
       - alert: MirrordRecordsLost
         expr: mirrord_last_loss_timestamp_seconds > 0 and time() - mirrord_last_loss_timestamp_seconds < 3600
@@ -80,7 +80,7 @@ groups:
         for: 1m
         labels: {severity: page}
         annotations:
-          summary: "Group positions have not reached {{ $labels.target }} for {{ $value | humanizeDuration }}."
+          summary: "Consumer group offsets have not been synced to {{ $labels.target }} for {{ $value | humanizeDuration }}."
           runbook: docs/runbook.md#mirrordgroupsyncstale
       - alert: MirrordMirrorsNothing
         expr: mirrord_selected_lanes == 0
@@ -94,7 +94,7 @@ groups:
         for: 5m
         labels: {severity: page}
         annotations:
-          summary: "{{ $labels.instance }} hears from no daemon about {{ $value }} of its fleet's lanes."
+          summary: "{{ $labels.instance }} sees {{ $value }} lanes of its fleet that no daemon reports on."
           runbook: docs/runbook.md#mirrordlanesunattended
       - alert: MirrordTopicFillsSpool
         expr: mirrord_spool_bytes / on (job, instance) group_left mirrord_spool_max_bytes > 0.5
@@ -107,34 +107,34 @@ groups:
         expr: mirrord_certificate_expiry_timestamp_seconds - time() < 14 * 86400
         labels: {severity: ticket}
         annotations:
-          summary: "The {{ $labels.role }} certificate for {{ $labels.cluster }} runs out within two weeks."
+          summary: "The {{ $labels.role }} certificate for {{ $labels.cluster }} expires within two weeks."
           runbook: docs/runbook.md#mirrordcertificateexpiring
       - alert: MirrordSettingsDrift
         expr: mirrord_drifted_settings > 0
         for: 5m
         labels: {severity: ticket}
         annotations:
-          summary: "Topic settings on {{ $labels.target }} differ from their sources'."
+          summary: "Topic configs on {{ $labels.target }} differ from those on the source."
           runbook: docs/runbook.md#mirrordsettingsdrift
       - alert: MirrordGroupsNotReady
         expr: mirrord_groups_not_ready > 0
         for: 5m
         labels: {severity: ticket}
         annotations:
-          summary: "{{ $value }} groups could not fail over to {{ $labels.target }}."
+          summary: "{{ $value }} consumer groups could not fail over to {{ $labels.target }}."
           runbook: docs/runbook.md#mirrordgroupsnotready
       - alert: MirrordDrillOverdue
         expr: time() - mirrord_rehearsal_last_success_timestamp_seconds > 90 * 86400
         labels: {severity: ticket}
         annotations:
-          summary: "No drill has passed on {{ $labels.target }} for 90 days."
+          summary: "No failover rehearsal has passed on {{ $labels.target }} for 90 days."
           runbook: docs/runbook.md#mirrorddrilloverdue
       - alert: MirrordReloadFailed
         expr: mirrord_config_last_reload_successful == 0
         for: 1m
         labels: {severity: ticket}
         annotations:
-          summary: "mirrord on {{ $labels.instance }} runs its old configuration."
+          summary: "mirrord on {{ $labels.instance }} failed to reload and runs its old configuration."
           runbook: docs/runbook.md#mirrordreloadfailed
       - alert: MirrordCleanerFailing
         expr: mirrord_uncleanable_partitions > 0

@@ -16,7 +16,7 @@ type Broker struct {
 	Produce int16 `json:"produce_version,omitempty"`
 }
 
-// Certificate is when the client's, the trusted or the brokers' certificates run out.
+// Certificate is when the client's, the trusted or the brokers' certificates expire.
 type Certificate struct {
 	Role    string    `json:"role"`
 	Expires time.Time `json:"expires"`
@@ -33,7 +33,7 @@ type Cluster struct {
 	Certificates []Certificate `json:"certificates,omitempty"`
 }
 
-// Drift is a setting on which a target topic differs from its source.
+// Drift is a topic config on which a target topic differs from its source.
 type Drift struct {
 	Target      string `json:"target"`
 	TargetTopic string `json:"target_topic"`

@@ -13,7 +13,7 @@ const (
 	Running  State = "running"
 	// Waiting is for the source or for room in the spool.
 	Waiting State = "waiting"
-	// Retrying is trouble on the target that may pass by itself.
+	// Retrying is an error on the target that may pass by itself.
 	Retrying State = "retrying"
 	// Blocked needs a person, and ends by itself once the cause is mended.
 	Blocked State = "blocked"

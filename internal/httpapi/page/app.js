@@ -32,12 +32,12 @@ const tables = {
   brokers: new Table("brokers", [text("Cluster", "cluster"), text("Address", "address"),
     { ...text("State", "reachable"), show: (up, b) => (up == null ? badge("not tried", "quiet") : up ? badge("reachable", "good") : badge(`failed at ${b.stage}`, "bad")) }], "No broker is known yet."),
   groups: new Table("groups", [text("Group", "group", "prose"), text("Target", "target", "wide"), when("Last commit", "saved"), { title: "Failover", kind: "prose", value: readiness,
-    show: (words, g) => el("span", g.not_ready ? "bad" : g.shortfall || g.inexact ? "warn" : "good", words) }], "No group follows.", 3),
+    show: (words, g) => el("span", g.not_ready ? "bad" : g.shortfall || g.inexact ? "warn" : "good", words) }], "No consumer group is synced.", 3),
   spool: new Table("spool", [text("Topic", "topic", "prose"), text("Class", "class", "wide"), number("Size", "bytes", bytes), number("Saved", "saved", bytes), text("Cleaner", "cleaner", "prose")], "The spool is empty.", 2, true),
   losses: new Table("losses", [when("When", "time"), { title: "Partition", kind: "prose", value: (l) => `${l.topic}-${l.partition}` }, { title: "What", kind: "prose", value: (l) => l.kind.replaceAll("_", " ") },
     { title: "Offsets", kind: "wide", value: (l) => l.from, show: (from, l) => (l.to > from + 1 ? `${from}–${l.to - 1}` : from) }, number("Lost", "lost"), number("Repeated", "repeated", count, "wide")], "None.", 0, true),
   fleet: new Table("fleet", [text("Daemon", "name", "prose"), text("Target", "target"), text("State", "state"), number("Lanes", "lanes"), number("Records/s", "records_per_second")], ""),
-  drift: new Table("drift", [text("Topic", "target_topic", "prose"), text("Setting", "setting"), text("Source", "on_source"), text("Target", "on_target")], ""),
+  drift: new Table("drift", [text("Topic", "target_topic", "prose"), text("Config", "setting"), text("Source", "on_source"), text("Target", "on_target")], ""),
 };
 
 function readiness(g) {
@@ -61,15 +61,15 @@ function route(link) {
     hop(link.ingest_lag_records, link.ingest_lag_seconds, "to fetch"),
     el("div", "card", el("div", "bar", el("h3", "", "spool"), `${bytes(spool.bytes)} of ${bytes(spool.max_bytes)}`), meter, facts(["Full in", duration(spool.headroom_seconds, "not growing")])),
     hop(link.drain_lag_records, link.drain_lag_seconds, "to deliver"),
-    clusterCard(link.target, ["Delivering", `${count(link.records_per_second)} a second`], ["Caught up in", duration(link.catch_up_seconds, unknown ? "unknown" : "not shrinking")]));
+    clusterCard(link.target, ["Delivering", `${count(link.records_per_second)} per second`], ["Caught up in", duration(link.catch_up_seconds, unknown ? "unknown" : "not shrinking")]));
 }
 
 function notices() {
   const notice = (kind, title, ...lines) => el("div", `card notice ${kind}`, el("h2", "", title), ...lines.filter(Boolean).map((line, i) => el("p", i ? "quiet" : "", line)));
   const all = overview.clusters.filter((c) => !c.up).map((c) => notice("bad", `${c.name} is down, last reached ${ago(c.last_contact)}`, c.error));
-  const troubled = Map.groupBy(overview.topics.filter((t) => t.state !== "running" && t.cause), (t) => `${states.indexOf(t.state)} ${t.target} ${t.remedy}`);
-  for (const key of [...troubled.keys()].sort().slice(0, 4)) {
-    const [t, ...others] = troubled.get(key), subject = others.length ? `${t.topic} and ${others.length} more are` : `${t.topic} is`;
+  const failing = Map.groupBy(overview.topics.filter((t) => t.state !== "running" && t.cause), (t) => `${states.indexOf(t.state)} ${t.target} ${t.remedy}`);
+  for (const key of [...failing.keys()].sort().slice(0, 4)) {
+    const [t, ...others] = failing.get(key), subject = others.length ? `${t.topic} and ${others.length} more are` : `${t.topic} is`;
     all.push(notice(tone(t.state), `${subject} ${t.state} on the way to ${t.target}, since ${ago(t.since)}`, t.cause, t.remedy && `Remedy: ${t.remedy}`));
   }
   if (overview.daemon.reload_error) all.push(notice("warn", "The last reload failed, and the old configuration runs", overview.daemon.reload_error));
