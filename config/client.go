@@ -32,7 +32,7 @@ func (c client) use(keys ...string) (first *property) {
 func (t *tree) loadClientFiles(dir string) {
 	for _, name := range t.root().key("clusters").keys() {
 		cluster := t.root().key("clusters").key(name)
-		file := cluster.key("properties").textOr("")
+		file := cluster.key("properties").text()
 		if file == "" {
 			continue
 		} else if !filepath.IsAbs(file) {
@@ -43,7 +43,7 @@ func (t *tree) loadClientFiles(dir string) {
 			cluster.key("properties").fail(err.Error())
 			continue
 		}
-		t.values.Delete(cluster.key("properties").id())
+		t.given.Delete(cluster.key("properties").id())
 		s.client().describe(cluster)
 		s.close(func(p *property) {
 			if slices.Contains(mirrorKeys, p.key) {
@@ -180,7 +180,7 @@ func (c client) readSASL(v value, protocol *property) {
 		c.tree.faults = append(c.tree.faults, err)
 	}
 	for ours, theirs := range saslKeys {
-		if slices.Contains(mechanismKeys[mechanism], ours) {
+		if mechanismTakes(mechanism, ours) {
 			c.use(theirs...).copyTo(v.key(ours))
 			continue
 		}
@@ -231,7 +231,7 @@ func (c client) readLogin(v value, mechanism string) error {
 		extension, isExtension := strings.CutPrefix(name, "extension_")
 		switch ours := loginOptions[name]; {
 		case l.options[name] == "":
-		case slices.Contains(mechanismKeys[mechanism], ours):
+		case mechanismTakes(mechanism, ours):
 			v.key(ours).set(l.options[name], place)
 		case isExtension:
 			v.key("extensions").key(extension).set(l.options[name], place)

@@ -1,5 +1,6 @@
 // Package config turns a YAML file, the environment and flags into one
-// validated value. docs/configuration.md describes every key.
+// validated value. A Config can also be built in code: see [Config.Resolved].
+// docs/configuration.md describes every key, and keys.go declares them.
 package config
 
 import (
@@ -8,7 +9,7 @@ import (
 	"mirrord/filter"
 )
 
-// Config is a complete, validated configuration.
+// Config is a configuration. One from Load or Resolved is complete and valid.
 type Config struct {
 	Clusters map[string]Cluster
 	Mirrors  []Mirror
@@ -102,6 +103,8 @@ const (
 type MM2 struct {
 	Alias, OffsetsTopic, CheckpointsTopic, Group string
 	EmitCheckpoints                              bool
+
+	emptyAlias bool // Alias is empty by choice, and gets no default
 }
 
 // Heartbeat is one series of records in the topic heartbeats on Target.

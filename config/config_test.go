@@ -62,6 +62,7 @@ func TestFaultsAreNamedWithTheirPlace(t *testing.T) {
 		{"  - {source: eest, targets: west, whitelist: x}", `no cluster is named "eest"; did you mean "east"?`},
 		{"  - {source: east, targets: east, whitelist: x}", "copied into itself"},
 		{"  - {source: east, targets: [], whitelist: x}", "empty list"},
+		{"  - {source: east, targets: ',', whitelist: x}", "mirrors[1].targets: names no cluster"},
 		{"  - {source: east, targets: west}", "m.yaml:9:5: mirrors[1].whitelist: is missing"},
 		{"http: {listen: 9464}", "HOST:PORT"},
 		{"---\nmemory: 1GiB", "more than one YAML document"},
@@ -94,6 +95,42 @@ func TestFlagsBeatVariablesWhichBeatTheFile(t *testing.T) {
 	}
 }
 
+func TestEachLayerCoversThoseBelowIt(t *testing.T) {
+	for _, c := range []struct{ file, variable, flag, want, origin string }{
+		{want: "mirrord-spool"},
+		{file: "/file", want: "/file", origin: "m.yaml:9:9"},
+		{file: "/file", variable: "/variable", want: "/variable", origin: "/variable # MIRRORD_SPOOL_DIR"},
+		{file: "[a, list]", variable: "/variable", flag: "/flag", want: "/flag", origin: "/flag # --spool-dir"},
+	} {
+		text := minimal
+		if c.file != "" {
+			text += "spool: {dir: " + c.file + "}\n"
+		}
+		env := map[string]string{"MIRRORD_SPOOL_DIR": c.variable}
+		in := Input{Flags: map[string]string{}, Getenv: func(name string) string { return env[name] }}
+		if c.flag != "" {
+			in.Flags["spool-dir"] = c.flag
+		}
+
+		cfg := mustLoad(t, text, in)
+		printed := cfg.YAML(true)
+		if cfg.Spool.Dir != c.want || !strings.Contains(printed, c.origin) || strings.Contains(printed, "mirrord-spool") {
+			t.Errorf("%+v: got %q from\n%s", c, cfg.Spool.Dir, printed)
+		}
+	}
+}
+
+// Operators compare hashes across daemons, so the same file must give the same one in every release.
+func TestTheHashOfAFileIsStable(t *testing.T) {
+	cfg, err := Load(Input{Flags: map[string]string{"config": "testdata/full.yaml"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if cfg.Hash() != "b1b3eac121be" {
+		t.Errorf("got %s from\n%s", cfg.Hash(), cfg.YAML(false))
+	}
+}
+
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	text := minimal + "    on_loss: halt\n    start: latest\n    refresh_interval: 2s\n"
 	for name, variant := range map[string]string{
@@ -119,27 +156,29 @@ func TestEveryKeyIsReadAndDocumented(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	for section, keys := range sections {
-		for _, key := range keys {
-			path := strings.Split(strings.Trim(strings.NewReplacer("[]", ".0", "*", "east").Replace(section+"."+key), "."), ".")
-			tree := newTree()
-			if err := tree.loadYAML("m.yaml", []byte(minimal)); err != nil {
-				t.Fatal(err)
-			}
-			tree.lists[path[0]] = strings.Contains(section, "[]")
-			if key == "properties" {
-				tree.set(path, "no such file", "here")
-				tree.loadClientFiles(".")
-			}
-			delete(tree.lists, strings.Join(path, separator))
-			tree.set(append(path, "nested", "deeper"), "x", "here")
-			if readConfig(tree.root(), false); len(tree.faults) == 0 && sections[strings.Trim(section+"."+key, ".")] == nil &&
-				sections[key+"[]"] == nil && key != "*" {
-				t.Errorf("%s.%s is never read", section, key)
-			}
-			if key != "*" && !strings.Contains(string(manual), key+"`") {
-				t.Errorf("%s.%s is not in the manual", section, key)
-			}
+
+	for _, k := range allKeys() {
+		path := strings.Split(strings.NewReplacer("[]", ".0", "*", "east").Replace(k.path()), ".")
+		tree := newTree()
+		if err := tree.loadYAML("m.yaml", []byte(minimal)); err != nil {
+			t.Fatal(err)
+		}
+		tree.lists[path[0]] = strings.Contains(k.section, "[]")
+
+		v := value{tree: tree, path: path}
+		if k.onlyFor != nil {
+			v.parent().key("mechanism").set(k.onlyFor[0], "elsewhere")
+		}
+		v.key("nested").key("deeper").set("x", "here")
+		v.noteScalar("here")
+		tree.loadClientFiles(".")
+
+		err := tree.readInto(new(Config))
+		if k.field.shape == leaf && (err == nil || !strings.Contains(err.Error(), "here: "+v.name())) {
+			t.Errorf("%s is never read", k.path())
+		}
+		if !strings.Contains(string(manual), k.name+"`") {
+			t.Errorf("%s is not in the manual", k.path())
 		}
 	}
 }
@@ -164,8 +203,10 @@ func FuzzLoad(f *testing.F) {
 		if tree.loadYAML("m.yaml", []byte(text)) != nil {
 			return
 		}
-		tree.checkKeys(tree.root(), "")
-		if cfg := readConfig(tree.root(), false); len(tree.faults) == 0 && len(cfg.Clusters[cfg.Mirrors[0].Source].Brokers) == 0 {
+		checkKeys(tree.root(), topLevel())
+
+		cfg := new(Config)
+		if tree.readInto(cfg) == nil && len(cfg.Clusters[cfg.Mirrors[0].Source].Brokers) == 0 {
 			t.Fatal("accepted a mirror without a source")
 		}
 	})

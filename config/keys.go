@@ -1,103 +1,269 @@
 package config
 
-import (
-	"fmt"
-	"maps"
-	"slices"
-	"strings"
+// The declaration of every key. Reading, defaults, flags, variables, unknown-key
+// advice, printing and Resolved are all derived from it, and a test holds
+// docs/configuration.md to it.
+//
+// Keys are read and printed in the order given here. The config hash is taken
+// over the printed text, so existing keys keep their order.
 
-	"github.com/agnivade/levenshtein"
+import "time"
+
+const (
+	kib = 1 << 10
+	mib = 1 << 20
+	gib = 1 << 30
+
+	maxSize     = 1 << 50
+	minInterval = 100 * time.Millisecond
 )
 
-// sections lists the keys of each map. "[]" stands for any item of a list, and
-// "*" for any name.
-var sections = map[string][]string{
-	"":           {"clusters", "mirrors", "spool", "cleaner", "classes", "memory", "http", "metrics", "heartbeats", "fleet", "fleet_grace"},
-	"clusters":   {"*"},
-	"clusters.*": {"brokers", "properties", "client_id", "rack", "tls", "sasl"},
-	"clusters.*.tls": {
-		"ca", "cert", "key", "key_password", "keystore", "keystore_password", "truststore", "truststore_password",
-		"verify_hostname", "protocols", "cipher_suites",
-	},
-	"clusters.*.sasl": {
-		"mechanism", "username", "password", "token_url", "token_ca", "token_ca_password", "client_id", "client_secret", "scope", "extensions",
-		"principal", "keytab", "service_name", "krb5_config",
-	},
-	"heartbeats[]":  {"source", "target", "interval"},
-	"mirrors[].mm2": {"alias", "offsets_topic", "checkpoints_topic", "group", "emit_checkpoints"},
-	"mirrors[]": {
-		"source", "targets", "whitelist", "blacklist", "rename", "start", "max_bandwidth", "on_loss", "refresh_interval",
-		"groups", "groups_blacklist", "move_groups", "compression", "compression_level", "partitioning", "start_otherwise", "commit_group",
-		"on_refusal", "internal_topics", "forward_copies", "sync_settings", "exclude_settings", "sync_acls", "replication_factor", "mm2",
-	},
-	"classes[]": {
-		"name", "topics", "priority", "compression", "compression_level", "spool_dir", "target_configs",
-		"cleanup_policy", "retention", "retention_bytes", "undelivered", "max_age",
-		"min_cleanable_dirty_ratio", "min_compaction_lag", "max_compaction_lag", "delete_retention",
-	},
-	"cleaner": {"threads", "dedupe_buffer", "max_io"},
-	"spool":   {"dir", "max_bytes", "segment_bytes", "retention_check_interval"},
-	"http":    {"listen", "cert", "key", "username", "password", "profiling"},
-	"metrics": {"partitions", "interval", "graphite", "graphite_prefix", "csv_dir", "log"},
+func configSection(c *Config) section {
+	keys := []key{
+		{name: "clusters", field: mapOf(&c.Clusters, clusterSection)},
+		{name: "mirrors", field: listOf(&c.Mirrors, mirrorSection)},
+		{name: "spool", field: nested(spoolSection(&c.Spool))},
+		{name: "cleaner", field: nested(cleanerSection(&c.Cleaner))},
+		{name: "classes", field: listOf(&c.Classes, classSection)},
+		{name: "memory", field: size(&c.Memory, 64*mib, maxSize), byDefault: "256MiB"},
+		{name: "http", field: nested(httpSection(&c.HTTP))},
+		{name: "metrics", field: nested(metricsSection(&c.Metrics))},
+		{name: "heartbeats", field: listOf(&c.Heartbeats, heartbeatSection)},
+		{
+			name:  "fleet",
+			field: text(&c.Fleet),
+			flags: []Flag{{Name: "fleet", Usage: "share the mirrors with the other daemons of this `NAME`"}},
+		},
+		{name: "fleet_grace", field: duration(&c.FleetGrace, 6*time.Second), byDefault: "10s"},
+	}
+
+	return section{keys: keys, check: c.check}
 }
 
-// otherWords maps the words of other tools to ours.
-var otherWords = map[string]string{
-	"bootstrap.servers": "brokers", "bootstrap_servers": "brokers", "topics": "whitelist", "include": "whitelist",
-	"exclude": "blacklist", "topics.exclude": "blacklist", "path": "dir",
+func clusterSection(c *Cluster) section {
+	keys := []key{
+		{
+			name:         "brokers",
+			field:        words(&c.Brokers),
+			requiredLike: "[kafka-1:9092]",
+			flags: []Flag{
+				{Name: "source", Usage: "source brokers, as `HOST:PORT[,...]`", clusterFrom: "source"},
+				{Name: "target", Usage: "target brokers, as `HOST:PORT[,...]`", clusterFrom: "targets"},
+			},
+		},
+		{name: "properties", field: clientFile()},
+		{name: "client_id", field: text(&c.ClientID), byDefault: "mirrord"},
+		{name: "rack", field: text(&c.Rack)},
+		{name: "tls", field: optional(&c.TLS, tlsSection)},
+		{name: "sasl", field: optional(&c.SASL, saslSection)},
+	}
+
+	return section{keys: keys, check: c.check}
 }
 
-// checkKeys reports every key that no reader would look at, and every section
-// of the wrong shape.
-func (t *tree) checkKeys(v value, section string) {
-	_, isScalar := v.scalar()
-	if _, wantsList := sections[section+"[]"]; wantsList {
-		if !v.isList() && (isScalar || len(v.keys()) > 0) {
-			v.fail(`must be a list; start each item with "- "`)
-		}
-		for _, item := range v.items() {
-			t.checkKeys(item, section+"[]")
-		}
+func tlsSection(t *TLS) section {
+	keys := []key{
+		{name: "ca", field: store(&t.Trust)},
+		{name: "cert", field: store(&t.Identity)},
+		{name: "key", field: store(&t.Key)},
+		{name: "key_password", field: secret(&t.KeyPassword)},
+		{name: "keystore", field: alternative(store(&t.Identity))},
+		{name: "keystore_password", field: secret(&t.Identity.Password)},
+		{name: "truststore", field: alternative(store(&t.Trust))},
+		{name: "truststore_password", field: secret(&t.Trust.Password)},
+		{name: "verify_hostname", field: negated(&t.AnyHostname), byDefault: "true"},
+		{name: "protocols", field: tlsProtocols(t), byDefault: "TLSv1.2,TLSv1.3"},
+		{name: "cipher_suites", field: cipherSuites(t)},
 	}
-	known, wantsMap := sections[section]
-	if !wantsMap {
-		return
-	}
-	if isScalar || v.isList() {
-		v.fail("must be a map with the keys " + strings.ReplaceAll(strings.Join(known, ", "), "*", "of your choice"))
-		return
-	}
-	for _, key := range v.keys() {
-		switch {
-		case known[0] == "*":
-			t.checkKeys(v.key(key), section+".*")
-		case slices.Contains(known, key):
-			t.checkKeys(v.key(key), strings.TrimPrefix(section+"."+key, "."))
-		default:
-			v.key(key).fail("unknown key" + advise(key, known))
-		}
-	}
+
+	return section{keys: keys, check: checkTLS}
 }
 
-func advise(key string, known []string) string {
-	if ours := otherWords[key]; slices.Contains(known, ours) {
-		return fmt.Sprintf("; did you mean %q?", ours)
+func saslSection(s *SASL) section {
+	password := []string{"PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"}
+	oauth := []string{"OAUTHBEARER"}
+	kerberos := []string{"GSSAPI"}
+
+	keys := []key{
+		{name: "mechanism", field: mechanism(&s.Mechanism), requiredLike: "scram-sha-512"},
+		{name: "username", field: text(&s.Username), onlyFor: password, requiredLike: "mirror"},
+		{
+			name:           "password",
+			field:          secret(&s.Password),
+			onlyFor:        password,
+			requiredLike:   "'${env:KAFKA_PASSWORD}'",
+			optionalInCode: true, // a file may give an empty one
+		},
+		{name: "token_url", field: tokenURL(&s.TokenURL), onlyFor: oauth, requiredLike: "https://login.example.com/token"},
+		{name: "token_ca", field: store(&s.TokenTrust), onlyFor: oauth},
+		{name: "token_ca_password", field: secret(&s.TokenTrust.Password), onlyFor: oauth},
+		{name: "client_id", field: text(&s.Username), onlyFor: oauth, requiredLike: "mirror"},
+		{
+			name:           "client_secret",
+			field:          secret(&s.Password),
+			onlyFor:        oauth,
+			requiredLike:   "'${env:CLIENT_SECRET}'",
+			optionalInCode: true, // a file may give an empty one
+		},
+		{name: "scope", field: text(&s.Scope), onlyFor: oauth},
+		{name: "extensions", field: saslExtensions(&s.Extensions), onlyFor: oauth},
+		{name: "principal", field: text(&s.Username), onlyFor: kerberos, requiredLike: "mirror@EXAMPLE.COM"},
+		{name: "keytab", field: text(&s.Keytab), onlyFor: kerberos, requiredLike: "/etc/mirrord/mirror.keytab"},
+		{name: "service_name", field: text(&s.ServiceName), onlyFor: kerberos, byDefault: "kafka"},
+		{name: "krb5_config", field: text(&s.Krb5Config), onlyFor: kerberos, derive: fromVariable("KRB5_CONFIG")},
 	}
-	for _, section := range slices.Sorted(maps.Keys(sections)) {
-		if slices.Contains(sections[section], key) && section == "" {
-			return "; it belongs at the top level"
-		} else if slices.Contains(sections[section], key) {
-			return "; it belongs under " + section
-		}
-	}
-	return suggest(key, known)
+
+	return section{keys: keys, variant: s.variant}
 }
 
-// suggest names the option that is nearest to text.
-func suggest(text string, options []string) string {
-	text = strings.ToLower(text[:min(len(text), 64)])
-	nearest := slices.MinFunc(options, func(a, b string) int {
-		return levenshtein.ComputeDistance(text, a) - levenshtein.ComputeDistance(text, b)
-	})
-	return fmt.Sprintf("; did you mean %q?", nearest)
+func mirrorSection(m *Mirror) section {
+	keys := []key{
+		{name: "source", field: text(&m.Source), requiredLike: "east"},
+		{name: "targets", field: words(&m.Targets), requiredLike: "[west]"},
+		{
+			name:         "whitelist",
+			field:        pattern(&m.Topics.Whitelist),
+			requiredLike: `'orders\..*'`,
+			flags:        []Flag{{Name: "whitelist", Usage: "topics to mirror, as a Java `PATTERN` or a list"}},
+		},
+		{
+			name:  "blacklist",
+			field: pattern(&m.Topics.Blacklist),
+			flags: []Flag{{Name: "blacklist", Usage: "topics to leave out, as a Java `PATTERN` or a list"}},
+		},
+		{name: "rename", field: text(&m.Rename), byDefault: "{topic}"},
+		{name: "start", field: scalar(&m.Start, parseStart, formatStart), byDefault: "earliest"},
+		{name: "max_bandwidth", field: size(&m.MaxBandwidth, 16*kib, maxSize)},
+		{name: "on_loss", field: either(&m.HaltOnLoss, "continue", "halt"), byDefault: "continue"},
+		{name: "refresh_interval", field: duration(&m.RefreshInterval, minInterval), byDefault: "5s"},
+		{
+			name:  "groups",
+			field: pattern(&m.Groups),
+			flags: []Flag{{Name: "groups", Usage: "consumer groups whose offsets are synced, as a Java `PATTERN` or a list"}},
+		},
+		{name: "groups_blacklist", field: pattern(&m.GroupsBlacklist)},
+		{name: "move_groups", field: negated(&m.SaveGroupsOnly), byDefault: "true"},
+		{
+			name:      "compression",
+			field:     codec(&m.Compression),
+			byDefault: "keep",
+			flags:     []Flag{{Name: "compression", Usage: "`CODEC` to write: keep, none, gzip, snappy, lz4 or zstd"}},
+		},
+		{name: "compression_level", field: codecLevel(&m.Compression)},
+		{name: "partitioning", field: mode(&m.Partitioning, "preserve", "key", "auto"), byDefault: "preserve"},
+		{name: "start_otherwise", field: mode(&m.Start.Otherwise, "earliest", "latest", "none"), byDefault: "earliest"},
+		{name: "commit_group", field: text(&m.CommitGroup)},
+		{name: "on_refusal", field: either(&m.SkipRefused, "block", "skip"), byDefault: "block"},
+		{name: "internal_topics", field: boolean(&m.Topics.Internal), byDefault: "false"},
+		{name: "forward_copies", field: boolean(&m.ForwardCopies), byDefault: "false"},
+		{name: "sync_settings", field: mode(&m.SyncSettings, "follow", "overwrite", "off"), byDefault: "follow"},
+		{name: "exclude_settings", field: pattern(&m.ExcludeSettings)},
+		{name: "sync_acls", field: boolean(&m.SyncACLs), byDefault: "false"},
+		{name: "replication_factor", field: integer(&m.ReplicationFactor, 1, 1000)},
+		{name: "mm2", field: nested(mm2Section(&m.MM2))},
+	}
+
+	return section{keys: keys, check: m.check}
+}
+
+func mm2Section(m *MM2) section {
+	keys := []key{
+		{name: "alias", field: mm2Alias(m), derive: fromSource("%s")},
+		{name: "offsets_topic", field: text(&m.OffsetsTopic), derive: fromSource("mm2-offsets.%s.internal")},
+		{name: "checkpoints_topic", field: text(&m.CheckpointsTopic), derive: fromSource("%s.checkpoints.internal")},
+		{name: "group", field: text(&m.Group), derive: fromSource("%s-mm2")},
+		{name: "emit_checkpoints", field: boolean(&m.EmitCheckpoints), byDefault: "false"},
+	}
+
+	return section{keys: keys}
+}
+
+func spoolSection(s *Spool) section {
+	keys := []key{
+		{
+			name:      "dir",
+			field:     text(&s.Dir),
+			byDefault: "mirrord-spool",
+			flags:     []Flag{{Name: "spool-dir", Usage: "spool `DIR`"}},
+		},
+		{name: "max_bytes", field: size(&s.MaxBytes, 16*mib, maxSize), byDefault: "100GiB"},
+		{name: "segment_bytes", field: size(&s.SegmentBytes, 4*kib, gib), byDefault: "128MiB"},
+		{name: "retention_check_interval", field: duration(&s.RetentionCheckInterval, minInterval), byDefault: "30s"},
+	}
+
+	return section{keys: keys}
+}
+
+func cleanerSection(c *Cleaner) section {
+	keys := []key{
+		{name: "threads", field: integer(&c.Threads, 1, 64), byDefault: "1"},
+		{name: "dedupe_buffer", field: size(&c.DedupeBuffer, 4*kib, 64*gib), byDefault: "128MiB"},
+		{name: "max_io", field: size(&c.MaxIO, 16*kib, maxSize)},
+	}
+
+	return section{keys: keys}
+}
+
+func classSection(c *Class) section {
+	keys := []key{
+		{name: "name", field: text(&c.Name), requiredLike: "clicks", optionalInCode: true},
+		{name: "topics", field: pattern(&c.Topics), requiredLike: `'clicks\..*'`},
+		{name: "priority", field: integer(&c.Priority, -100, 100), byDefault: "0"},
+		{name: "compression", field: codec(&c.Compression)},
+		{name: "compression_level", field: codecLevel(&c.Compression)},
+		{name: "spool_dir", field: text(&c.SpoolDir)},
+		{name: "target_configs", field: topicConfigs(&c.TargetConfigs)},
+		{name: "cleanup_policy", field: cleanupPolicy(&c.Compact)},
+		{name: "retention", field: scalar(&c.Retention, parseRetention, formatRetention)},
+		{name: "retention_bytes", field: size(&c.RetentionBytes, 4*kib, maxSize)},
+		{name: "undelivered", field: either(&c.DropUndelivered, "keep", "drop"), byDefault: "keep"},
+		{name: "max_age", field: duration(&c.MaxAge, time.Second)},
+		{name: "min_cleanable_dirty_ratio", field: optionalRatio(&c.MinCleanableDirtyRatio)},
+		{name: "min_compaction_lag", field: optionalDuration(&c.MinCompactionLag, 0)},
+		{name: "max_compaction_lag", field: optionalDuration(&c.MaxCompactionLag, time.Millisecond)},
+		{name: "delete_retention", field: optionalDuration(&c.DeleteRetention, 0)},
+	}
+
+	return section{keys: keys, check: c.check}
+}
+
+func httpSection(h *HTTP) section {
+	keys := []key{
+		{
+			name:      "listen",
+			field:     scalar(&h.Listen, parseListen, formatListen),
+			byDefault: "127.0.0.1:9464",
+			flags:     []Flag{{Name: "listen", Usage: "HTTP `ADDR`, or off"}},
+		},
+		{name: "cert", field: store(&h.Cert)},
+		{name: "key", field: store(&h.Key)},
+		{name: "username", field: text(&h.Username)},
+		{name: "password", field: secret(&h.Password)},
+		{name: "profiling", field: boolean(&h.Profiling), byDefault: "false"},
+	}
+
+	return section{keys: keys, check: h.check}
+}
+
+func metricsSection(m *Metrics) section {
+	keys := []key{
+		{name: "partitions", field: boolean(&m.Partitions), byDefault: "false"},
+		{name: "interval", field: duration(&m.Interval, minInterval), byDefault: "1m"},
+		{name: "graphite", field: address(&m.Graphite, "graphite:2003")},
+		{name: "graphite_prefix", field: text(&m.GraphitePrefix), byDefault: "kafka"},
+		{name: "csv_dir", field: text(&m.CSVDir)},
+		{name: "log", field: boolean(&m.Log), byDefault: "false"},
+	}
+
+	return section{keys: keys}
+}
+
+func heartbeatSection(h *Heartbeat) section {
+	keys := []key{
+		{name: "source", field: text(&h.Source), requiredLike: "east"},
+		{name: "target", field: text(&h.Target), requiredLike: "west"},
+		{name: "interval", field: duration(&h.Interval, minInterval), byDefault: "1s"},
+	}
+
+	return section{keys: keys}
 }

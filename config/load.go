@@ -3,10 +3,14 @@ package config
 import (
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"path/filepath"
-	"slices"
+	"regexp"
 	"strings"
 )
+
+const maxFileBytes = 4 << 20
 
 // Input is everything that a configuration comes from.
 type Input struct {
@@ -21,40 +25,6 @@ type Input struct {
 	Clusters []string
 }
 
-// Flag is a setting that the command line and the environment can give.
-type Flag struct {
-	Name, Usage string
-	path        []string // "*" stands for the only mirror
-}
-
-// Flags lists the short flags.
-func Flags() []Flag {
-	return []Flag{
-		{"config", "configuration `FILE`: YAML, or MirrorMaker 2's properties", nil},
-		{"source", "source brokers, as `HOST:PORT[,...]`", nil},
-		{"target", "target brokers, as `HOST:PORT[,...]`", nil},
-		{"whitelist", "topics to mirror, as a Java `PATTERN` or a list", []string{"mirrors", "*", "whitelist"}},
-		{"blacklist", "topics to leave out, as a Java `PATTERN` or a list", []string{"mirrors", "*", "blacklist"}},
-		{"groups", "consumer groups whose positions follow, as a Java `PATTERN` or a list", []string{"mirrors", "*", "groups"}},
-		{"compression", "`CODEC` to write: keep, none, gzip, snappy, lz4 or zstd (default keep)", []string{"mirrors", "*", "compression"}},
-		{"fleet", "share the mirrors with the other daemons of this `NAME`", []string{"fleet"}},
-		{"spool-dir", "spool `DIR` (default ./mirrord-spool)", []string{"spool", "dir"}},
-		{"listen", "HTTP `ADDR`, or off (default 127.0.0.1:9464)", []string{"http", "listen"}},
-	}
-}
-
-// lookup gives a flag's value and where it came from. Flags beat variables.
-func (in Input) lookup(flag string) (text, place string, ok bool) {
-	if text, ok := in.Flags[flag]; ok {
-		return text, "--" + flag, true
-	}
-	variable := "MIRRORD_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
-	if in.Getenv != nil {
-		text = in.Getenv(variable)
-	}
-	return text, variable, text != ""
-}
-
 // Load reads and validates a configuration. The error names every fault found,
 // each with its place.
 func Load(in Input) (*Config, error) {
@@ -62,96 +32,108 @@ func Load(in Input) (*Config, error) {
 	if in.Getenv != nil {
 		t.getenv = in.Getenv
 	}
-	file, _, hasFile := in.lookup("config")
-	var err error
-	switch isMM1 := in.namesMM1(); {
-	case isMM1 && in.Flags["config"] != "":
-		err = errors.New("--config does not go with MirrorMaker 1's flags; give one or the other")
-	case isMM1:
-		hasFile, err = true, t.loadMM1(in.Flags)
-	case hasFile:
-		err = t.loadFile(file, in.Clusters)
-	default:
-		err = t.sketchMirror(in)
-	}
+
+	err := t.loadFileLayer(in)
 	if err != nil || len(t.faults) > 0 {
-		return nil, t.verdict(err)
+		return nil, t.failure(err)
 	}
-	t.checkKeys(t.root(), "")
+
+	// Keys are checked before other layers could cover a misshapen section.
+	checkKeys(t.root(), topLevel())
+
+	file, _, _ := in.lookup("config")
 	t.loadClientFiles(filepath.Dir(file))
-	for _, flag := range Flags() {
-		if text, place, ok := in.lookup(flag.Name); ok && flag.Name != "config" && (flag.Name != "whitelist" || !in.namesMM1()) {
-			t.override(flag, text, place)
-		}
+
+	err = t.addOverrides(in)
+	if err != nil {
+		return nil, t.failure(err)
 	}
-	cfg := readConfig(t.root(), in.Partial && !hasFile)
-	if cfg.Keys = t.keys; len(t.faults) > 0 {
-		return nil, t.verdict(nil)
+
+	cfg := &Config{Keys: t.keys, tree: t}
+	err = t.readInto(cfg)
+	if err != nil {
+		return nil, err
 	}
+
 	return cfg, nil
 }
 
-// verdict joins the faults, each once, without what providers gave.
-func (t *tree) verdict(last error) error {
-	var lines []string
-	for _, fault := range append(t.faults, last) {
-		if fault != nil && len(lines) < maxFaults && !slices.Contains(lines, fault.Error()) {
-			lines = append(lines, fault.Error())
-		}
+// loadFileLayer reads the file, or whatever stands in for one.
+func (t *tree) loadFileLayer(in Input) error {
+	file, _, hasFile := in.lookup("config")
+
+	switch {
+	case in.namesMM1() && in.Flags["config"] != "":
+		return errors.New("--config does not go with MirrorMaker 1's flags; give one or the other")
+	case in.namesMM1():
+		return t.loadMM1(in.Flags)
+	case hasFile:
+		return t.loadFile(file, in.Clusters)
+	default:
+		return t.addMirrorForFlags(in)
 	}
-	text := strings.Join(lines, "\n")
-	for _, secret := range t.hidden {
-		if len(secret) > 3 { // anything shorter would blank out the message
-			text = strings.NewReplacer(secret, hiddenText, strings.ToLower(secret), hiddenText).Replace(text)
-		}
-	}
-	if len(t.faults) == 0 && text == last.Error() {
-		return last
-	}
-	return errors.New(text)
 }
 
-// sketchMirror lays out the one mirror that short flags describe.
-func (t *tree) sketchMirror(in Input) error {
+// addMirrorForFlags lays out the one mirror that the short flags then fill in.
+func (t *tree) addMirrorForFlags(in Input) error {
 	var missing []string
 	for _, flag := range []string{"source", "target", "whitelist"} {
-		if _, _, ok := in.lookup(flag); !ok {
+		if _, _, given := in.lookup(flag); !given {
 			missing = append(missing, "--"+flag)
 		}
 	}
 	if len(missing) > 0 && !in.Partial {
 		return fmt.Errorf("missing %s: give --source, --target and --whitelist, or --config FILE", strings.Join(missing, " and "))
 	}
-	const place = "the command line"
-	t.lists["mirrors"] = true
-	t.set([]string{"mirrors", "0", "source"}, "source", place)
-	t.set([]string{"mirrors", "0", "targets"}, "target", place)
-	t.set([]string{"mirrors", "0", "whitelist"}, "*", place)
+
+	t.oneSided = in.Partial
+
+	mirror := t.root().key("mirrors").add()
+	mirror.key("source").set("source", commandLine)
+	mirror.key("targets").set("target", commandLine)
+	mirror.key("whitelist").set("*", commandLine)
 	return nil
 }
 
-// override lays a flag or a variable over the file.
-func (t *tree) override(flag Flag, text, place string) {
-	mirrors := t.root().key("mirrors").items()
-	if flag.path != nil && !slices.Contains(flag.path, "*") {
-		t.set(flag.path, text, place)
-		return
+func (t *tree) loadFile(name string, targets []string) error {
+	data, err := readFile(name)
+	if err != nil {
+		return fmt.Errorf("read the configuration: %w", err)
 	}
-	if len(mirrors) != 1 {
-		t.faults = append(t.faults, fmt.Errorf("%s: applies to one mirror and the file has %d; set it in the file", place, len(mirrors)))
-		return
+
+	if isMM2File(name, data) {
+		return t.loadMM2(name, data, targets)
 	}
-	if flag.path != nil {
-		t.set(append(slices.Clone(mirrors[0].path), flag.path[2:]...), text, place)
-		return
+	if len(targets) > 0 {
+		return errors.New("--clusters: applies to a MirrorMaker 2 file only")
 	}
-	clusters := mirrors[0].key("source").words()
-	if flag.Name == "target" {
-		clusters = mirrors[0].key("targets").words()
+	return t.loadYAML(name, data)
+}
+
+var mm2Key = regexp.MustCompile(`(?m)^[ \t]*[\w.-]*bootstrap\.servers[ \t]*[=:]`)
+
+// isMM2File tells MirrorMaker 2's properties from YAML by the name, or else by the content.
+func isMM2File(name string, data []byte) bool {
+	switch strings.ToLower(filepath.Ext(name)) {
+	case ".properties":
+		return true
+	case ".yaml", ".yml":
+		return false
+	default:
+		return mm2Key.Match(data)
 	}
-	if len(clusters) != 1 {
-		t.faults = append(t.faults, fmt.Errorf("%s: applies to one cluster and the mirror has %d; set it in the file", place, len(clusters)))
-		return
+}
+
+func readFile(name string) ([]byte, error) {
+	f, err := os.Open(name)
+	if err != nil {
+		return nil, err
 	}
-	t.set([]string{"clusters", clusters[0], "brokers"}, text, place)
+	defer f.Close()
+
+	data, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
+	if len(data) > maxFileBytes {
+		return nil, fmt.Errorf("%s is over the limit of %d MiB", name, maxFileBytes>>20)
+	}
+	return data, err
 }

@@ -75,7 +75,8 @@ func FuzzProperties(f *testing.F) {
 		}
 		tree := newTree()
 		if tree.loadMM2("f", []byte(text), nil) == nil && len(tree.faults) == 0 {
-			if cfg := readConfig(tree.root(), false); len(tree.faults) == 0 && cfg.YAML(true) == "" {
+			cfg := &Config{tree: tree}
+			if tree.readInto(cfg) == nil && cfg.YAML(true) == "" {
 				t.Fatal("accepted a file that has no equivalent")
 			}
 		}

@@ -1,33 +1,42 @@
 package config
 
 import (
-	"cmp"
 	"errors"
-	"slices"
-	"time"
+
+	"github.com/knadh/koanf/providers/confmap"
 )
 
-// Resolved returns a copy of c with defaults filled in. It leaves c as it is.
+// Resolved returns a copy of c in which every unset field has its default, or an
+// error that names each invalid field by its key in a configuration file. It
+// leaves c as it is, and changes nothing in a Config that came from Load or
+// Resolved. Every function of package mirror that takes a Config calls it.
+//
+// An empty HTTP.Listen means off, so that field gets no default.
 func (c *Config) Resolved() (*Config, error) {
 	if c == nil {
-		return nil, errors.New("the configuration is nil")
+		return nil, errors.New("config.Config: is nil")
 	}
 
-	resolved := *c
-	resolved.Memory = cmp.Or(c.Memory, 256*mib)
-	resolved.FleetGrace = cmp.Or(c.FleetGrace, 10*time.Second)
-	resolved.Spool.Dir = cmp.Or(c.Spool.Dir, "mirrord-spool")
-	resolved.Spool.MaxBytes = cmp.Or(c.Spool.MaxBytes, 100*gib)
-	resolved.Spool.SegmentBytes = cmp.Or(c.Spool.SegmentBytes, 128*mib)
-	resolved.Spool.RetentionCheckInterval = cmp.Or(c.Spool.RetentionCheckInterval, 30*time.Second)
-	resolved.Cleaner.Threads = cmp.Or(c.Cleaner.Threads, 1)
-	resolved.Cleaner.DedupeBuffer = cmp.Or(c.Cleaner.DedupeBuffer, 128*mib)
+	t := newTree()
+	t.fromCode = true
+	t.places[t.root().id()] = "config.Config"
+	if c.tree != nil {
+		t.oneSided = c.tree.oneSided
+		t.hidden = c.tree.hidden
+	}
 
-	resolved.Mirrors = slices.Clone(c.Mirrors)
-	for i := range resolved.Mirrors {
-		m := &resolved.Mirrors[i]
-		m.Rename = cmp.Or(m.Rename, "{topic}")
-		m.RefreshInterval = cmp.Or(m.RefreshInterval, 5*time.Second)
+	// The fields that are set take the place of a file, so that they meet the
+	// same defaults, parsers and rules.
+	resolved := *c
+	values := configSection(&resolved).write(t.root())
+	err := t.given.Load(confmap.Provider(values, ""), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	err = t.readInto(&resolved)
+	if err != nil {
+		return nil, err
 	}
 
 	return &resolved, nil
