@@ -2,10 +2,7 @@ package config
 
 // Flags and their environment variables.
 
-import (
-	"fmt"
-	"strings"
-)
+import "strings"
 
 const variablePrefix = "MIRRORD_"
 
@@ -30,9 +27,7 @@ func keyFlags() []Flag {
 	for _, k := range allKeys() {
 		for _, flag := range k.flags {
 			flag.path = strings.Split(k.path(), ".")
-			if k.byDefault != "" {
-				flag.Usage += fmt.Sprintf(" (default %s)", k.byDefault)
-			}
+			flag.Usage = strings.ReplaceAll(flag.Usage, "{default}", k.byDefault)
 			flags = append(flags, flag)
 		}
 	}

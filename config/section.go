@@ -36,6 +36,7 @@ type key struct {
 	// onlyFor limits the key to these variants of its section.
 	onlyFor []string
 	// flags set the key from the command line. Each has a MIRRORD_* variable too.
+	// In a flag's Usage, {default} stands for byDefault.
 	flags []Flag
 }
 
