@@ -25,14 +25,14 @@ type Cleaner struct {
 }
 
 // Class is a life cycle for the topics that it matches. A nil field leaves the
-// matter to the topic's settings on the source.
+// matter to the topic's configs on the source.
 type Class struct {
 	Name        string
 	Topics      *filter.Pattern
 	Priority    int
 	Compression Compression
 	SpoolDir    string
-	// TargetConfigs are settings that the target topics must have.
+	// TargetConfigs are topic configs that the target topics must have.
 	TargetConfigs map[string]string
 
 	// Delivered segments are kept if either of these is set.
@@ -57,7 +57,7 @@ func (c *Config) ClassOf(topic string) Class {
 	return Class{}
 }
 
-// SpoolDirs lists the folders that classes name.
+// SpoolDirs lists the directories that classes name.
 func (c *Config) SpoolDirs() (dirs []string) {
 	for _, class := range c.Classes {
 		if class.SpoolDir != "" {

@@ -1,6 +1,6 @@
 package config
 
-// A Kafka client's properties, as a cluster's settings.
+// A Kafka client's properties, as a cluster's keys.
 
 import (
 	"cmp"
@@ -13,16 +13,22 @@ import (
 
 // client is the properties that apply to one cluster, by their bare names.
 type client struct {
-	*sheet
+	*propertiesFile
 	props map[string]*property
 }
 
-func (s *sheet) client() client { return client{s, s.byKey} }
+func (s *propertiesFile) client() client { return client{propertiesFile: s, props: s.byKey} }
+
+func (s *propertiesFile) emptyClient() client {
+	return client{propertiesFile: s, props: map[string]*property{}}
+}
 
 func (c client) use(keys ...string) (first *property) {
 	for _, key := range slices.Backward(keys) {
 		if p := c.props[key]; p != nil {
-			p.settled, p.ignored, first = true, "", p
+			p.settled = true
+			p.ignored = ""
+			first = p
 		}
 	}
 	return first
@@ -38,7 +44,7 @@ func (t *tree) loadClientFiles(dir string) {
 		} else if !filepath.IsAbs(file) {
 			file = filepath.Join(dir, file)
 		}
-		s, err := t.openSheet(file)
+		s, err := t.openProperties(file)
 		if err != nil {
 			cluster.key("properties").fail(err.Error())
 			continue

@@ -53,9 +53,9 @@ var restricted = map[string]struct {
 	remedy  string
 }{
 	"isolation.level":                    {[]string{"read_committed"}, "mirrord never copies aborted records; remove the key to accept that"},
-	"exclude.internal.topics":            {[]string{"true"}, "the brokers' own topics are never copied; set `groups` to carry group positions over"},
-	"partitioner.class":                  {[]string{".DefaultPartitioner"}, "is a Java plug-in; `partitioning` keeps partitions or places records by key"},
-	"partitioner.ignore.keys":            {[]string{"false"}, "`partitioning` keeps partitions or places records by key"},
+	"exclude.internal.topics":            {[]string{"true"}, "the brokers' own topics are never copied; set `groups` to sync consumer groups' offsets"},
+	"partitioner.class":                  {[]string{".DefaultPartitioner"}, "is a Java plug-in; `partitioning` keeps each record's partition or chooses it by key"},
+	"partitioner.ignore.keys":            {[]string{"false"}, "`partitioning` keeps each record's partition or chooses it by key"},
 	"interceptor.classes":                {[]string{".MonitoringConsumerInterceptor", ".MonitoringProducerInterceptor"}, "is a Java plug-in, and mirrord changes no record"},
 	"transactional.id":                   {nil, "mirrord chooses its own; remove the key"},
 	"ssl.provider":                       {nil, "is a Java plug-in; give the stores as JKS, PKCS12 or PEM"},
@@ -75,7 +75,7 @@ func knownClientKeys() []string {
 }
 
 // judgeClientKey settles a property whose bare name is key.
-func (s *sheet) judgeClientKey(p *property, key string) {
+func (s *propertiesFile) judgeClientKey(p *property, key string) {
 	rule, isRestricted := restricted[key]
 	switch {
 	case p.settled:
@@ -92,18 +92,18 @@ func (s *sheet) judgeClientKey(p *property, key string) {
 	}
 }
 
-// judgeUnknown refuses a key, unless it is a slip for one that would be harmless.
-func (s *sheet) judgeUnknown(p *property, key string, known []string) {
+// judgeUnknown refuses a key, unless it is a typo for one that would be harmless.
+func (s *propertiesFile) judgeUnknown(p *property, key string, known []string) {
 	slices.Sort(known)
 	key = strings.ToLower(key[:min(len(key), 80)])
-	nearest := slices.MinFunc(known, func(a, b string) int {
-		return levenshtein.ComputeDistance(key, a) - levenshtein.ComputeDistance(key, b)
-	})
-	switch distance := levenshtein.ComputeDistance(key, nearest); {
-	case distance <= 2 && (slices.Contains(harmlessClient, nearest) || slices.Contains(harmlessMM2, nearest)):
-		p.ignore("it is a slip for " + nearest + ", which only tunes Java")
+	meant := nearest(key, known)
+	distance := levenshtein.ComputeDistance(key, meant)
+
+	switch {
+	case distance <= 2 && (slices.Contains(harmlessClient, meant) || slices.Contains(harmlessMM2, meant)):
+		p.ignore("it is a typo for " + meant + ", which only tunes Java")
 	case distance <= max(2, len(key)/3):
-		s.refuse(p, fmt.Sprintf("unknown key here; did you mean %q? Kafka ignores it, so remove it to change nothing", nearest))
+		s.refuse(p, fmt.Sprintf("unknown key here; did you mean %q? Kafka ignores it, so remove it to change nothing", meant))
 	default:
 		s.refuse(p, "unknown key, which may bear on security or on what is copied; remove it (or end the line before with a backslash)")
 	}

@@ -45,7 +45,7 @@ type Mirror struct {
 	Source  string
 	Targets []string
 	Topics  filter.Topics
-	// Groups are those whose positions follow. It is nil for none.
+	// Groups are the consumer groups whose offsets are synced. It is nil for none.
 	Groups      *filter.Pattern
 	Rename      filter.Rename
 	Start       Start
@@ -56,12 +56,12 @@ type Mirror struct {
 	RefreshInterval time.Duration
 
 	GroupsBlacklist *filter.Pattern
-	// SaveGroupsOnly keeps groups' positions for a failover, and commits none before.
+	// SaveGroupsOnly keeps groups' offsets for a failover, and commits none before.
 	SaveGroupsOnly bool
-	// CommitGroup is the group on the source that delivered positions are committed to.
+	// CommitGroup is the group on the source that delivered offsets are committed to.
 	CommitGroup  string
 	Partitioning Partitioning
-	// SkipRefused passes over a record that the target refuses, as an operator would.
+	// SkipRefused skips a record that the target refuses, as an operator would.
 	SkipRefused bool
 	// ForwardCopies sends other mirrors' copies on, whatever their names show.
 	ForwardCopies     bool
@@ -72,7 +72,7 @@ type Mirror struct {
 	MM2               MM2
 }
 
-// Follows reports whether a group's position follows.
+// Follows reports whether a group's offsets are synced.
 func (m *Mirror) Follows(group string) bool {
 	in, _ := m.Groups.Match(group)
 	out, err := m.GroupsBlacklist.Match(group)
@@ -82,18 +82,18 @@ func (m *Mirror) Follows(group string) bool {
 // Partitioning says which target partition a record goes to. The zero value preserves it.
 type Partitioning string
 
-// ByKey places records as Java's producer does. ByKeyIfNeeded does so only on an
+// ByKey partitions records as Java's producer does. ByKeyIfNeeded does so only on an
 // existing target topic that has another partition count.
 const (
 	ByKey         Partitioning = "key"
 	ByKeyIfNeeded Partitioning = "auto"
 )
 
-// SettingsSync says how an existing target topic's settings follow. With the zero
-// value they do, except those that someone has set on the target.
+// SettingsSync says how an existing target topic's configs are synced. With the zero
+// value they all are, except those that someone has set on the target.
 type SettingsSync string
 
-// The other ways to sync settings.
+// The other ways to sync topic configs.
 const (
 	OverwriteSettings SettingsSync = "overwrite"
 	LeaveSettings     SettingsSync = "off"

@@ -45,7 +45,7 @@ func checkMM1Flags(flags map[string]string) error {
 	switch abort := strings.ToLower(cmp.Or(flags["abort.on.send.failure"], "true")); {
 	case flags["message.handler"]+flags["message.handler.args"] != "":
 		return errors.New("--message.handler: Java plug-ins cannot run here; in YAML, `rename` renames topics, `blacklist` leaves some out and " +
-			"`partitioning` places records. `mirrord check --print` with the other flags gives a file to start from")
+			"`partitioning` chooses partitions. `mirrord check --print` with the other flags gives a file to start from")
 	case flags["consumer.rebalance.listener"]+flags["rebalance.listener.args"] != "":
 		return errors.New("--consumer.rebalance.listener: Java plug-ins cannot run here; `fleet` shares partitions among daemons, and `mirrord fleet status` shows who has which")
 	case abort != "true" && abort != "false":
@@ -60,11 +60,11 @@ func (t *tree) loadMM1(flags map[string]string) error {
 	if err := checkMM1Flags(flags); err != nil {
 		return err
 	}
-	consumer, err := t.openSheet(flags["consumer.config"])
+	consumer, err := t.openProperties(flags["consumer.config"])
 	if err != nil {
 		return fmt.Errorf("--consumer.config: %w", err)
 	}
-	producer, err := t.openSheet(flags["producer.config"])
+	producer, err := t.openProperties(flags["producer.config"])
 	if err != nil {
 		return fmt.Errorf("--producer.config: %w", err)
 	}
@@ -86,7 +86,7 @@ func (t *tree) loadMM1(flags map[string]string) error {
 	}
 	group := consumer.use("group.id")
 	if group.text() == "" {
-		return fmt.Errorf("%s has no group.id, which holds the mirror's position; set it", consumer.name)
+		return fmt.Errorf("%s has no group.id, which holds the mirror's committed offsets; set it", consumer.name)
 	}
 	group.copyTo(m.key("commit_group"))
 	m.key("start").set("group:"+group.text(), group.at())
@@ -95,9 +95,10 @@ func (t *tree) loadMM1(flags map[string]string) error {
 	readCodec(producer.client(), m)
 	// MirrorMaker 1 replaces the consumer's client id, and quotas go by that.
 	t.root().key("clusters").key("source").key("client_id").set(group.text()+"-0", group.at())
-	for i, s := range []*sheet{consumer, producer} {
+	for i, s := range []*propertiesFile{consumer, producer} {
 		cluster := t.root().key("clusters").key([]string{"source", "target"}[i])
-		if s.client().describe(cluster); !cluster.key("brokers").exists() {
+		s.client().describe(cluster)
+		if !cluster.key("brokers").exists() {
 			t.faults = append(t.faults, fmt.Errorf("%s has no bootstrap.servers; set it to the brokers, since ZooKeeper is not used", s.name))
 		}
 		s.close(func(p *property) {

@@ -36,25 +36,25 @@ var pluginsMM2 = map[string][2]string{
 	"value.converter":              {".ByteArrayConverter", "would change records, and mirrord copies bytes"},
 	"header.converter":             {".ByteArrayConverter", "would change records, and mirrord copies bytes"},
 	"transforms":                   {"\n", "are Java plug-ins; in YAML, `rename` renames topics, and records are never changed"},
-	"use.defaults.from":            {"target", "only settings made on a topic are copied; set the others with a class's target_configs"},
+	"use.defaults.from":            {"target", "only the configs set on a topic are copied; set the others with a class's target_configs"},
 	"refresh.topics.enabled":       {"true", "new topics are always found; list the topics by name to keep others out"},
 	"refresh.groups.enabled":       {"true", "new groups are always found; list the groups by name to keep others out"},
 }
 
 // mm2 is one file being read.
 type mm2 struct {
-	*sheet
+	*propertiesFile
 	aliases []string
 	live    map[[2]string]bool // the flows that run
 	asked   map[string]bool    // the flow keys that are understood
 }
 
 func (t *tree) loadMM2(name string, data []byte, targets []string) error {
-	s, err := t.newSheet(name, data)
+	s, err := t.newProperties(name, data)
 	if err != nil {
 		return err
 	}
-	f := &mm2{sheet: s, aliases: splitList(s.use("clusters").text()), asked: map[string]bool{"clusters": true}, live: map[[2]string]bool{}}
+	f := &mm2{propertiesFile: s, aliases: splitList(s.use("clusters").text()), asked: map[string]bool{"clusters": true}, live: map[[2]string]bool{}}
 	if len(f.aliases) < 2 || len(f.aliases) > 50 {
 		return fmt.Errorf("%s needs 2 to 50 aliases, like clusters = east, west; a client's file goes in --consumer.config or a cluster's `properties`", name)
 	}
@@ -72,13 +72,14 @@ func (t *tree) loadMM2(name string, data []byte, targets []string) error {
 	for _, source := range f.aliases {
 		for _, target := range f.aliases {
 			if source != target && (len(targets) == 0 || slices.Contains(targets, target)) {
-				flow{f, source, target}.read(used)
+				flow{mm2: f, source: source, target: target}.read(used)
 			}
 		}
 	}
 	for _, alias := range slices.Sorted(maps.Keys(used)) {
 		cluster := t.root().key("clusters").key(alias)
-		if f.clientOf(alias).describe(cluster); !cluster.key("brokers").exists() {
+		f.clientOf(alias).describe(cluster)
+		if !cluster.key("brokers").exists() {
 			t.faults = append(t.faults, fmt.Errorf("%s has no %s.bootstrap.servers; set it", name, alias))
 		}
 	}
@@ -109,22 +110,36 @@ func (f *mm2) scopeOf(key string) (s scope) {
 			}
 		}
 	}
-	if s.key = key[longest:]; s.key == "consumer.poll.timeout.ms" || s.key == "admin.timeout.ms" || strings.HasSuffix(s.key, ".cluster.alias") {
+
+	s.key = key[longest:]
+	if s.key == "consumer.poll.timeout.ms" || s.key == "admin.timeout.ms" || strings.HasSuffix(s.key, ".cluster.alias") {
 		return s
 	}
-	for _, c := range [][2]string{
-		{"source.cluster.", s.source}, {"target.cluster.", s.target}, {"source.consumer.", s.source}, {"source.producer.", s.source},
-		{"source.admin.", s.source}, {"target.consumer.", s.target}, {"target.producer.", s.target}, {"target.admin.", s.target},
-		{"producer.override.", s.target}, {"consumer.override.", s.source}, {"consumer.", s.source}, {"producer.", s.target}, {"admin.", s.target},
+
+	// The first match wins, so longer prefixes come first.
+	for _, c := range []struct{ prefix, client, cluster string }{
+		{prefix: "source.cluster.", client: "cluster", cluster: s.source},
+		{prefix: "target.cluster.", client: "cluster", cluster: s.target},
+		{prefix: "source.consumer.", client: "consumer", cluster: s.source},
+		{prefix: "source.producer.", client: "producer", cluster: s.source},
+		{prefix: "source.admin.", client: "admin", cluster: s.source},
+		{prefix: "target.consumer.", client: "consumer", cluster: s.target},
+		{prefix: "target.producer.", client: "producer", cluster: s.target},
+		{prefix: "target.admin.", client: "admin", cluster: s.target},
+		{prefix: "producer.override.", client: "producer", cluster: s.target},
+		{prefix: "consumer.override.", client: "consumer", cluster: s.source},
+		{prefix: "consumer.", client: "consumer", cluster: s.source},
+		{prefix: "producer.", client: "producer", cluster: s.target},
+		{prefix: "admin.", client: "admin", cluster: s.target},
 	} {
-		if rest, ok := strings.CutPrefix(s.key, c[0]); ok {
-			words := strings.Split(strings.TrimSuffix(strings.TrimSuffix(c[0], "."), ".override"), ".")
-			if s.key, s.client = rest, words[len(words)-1]; c[1] != "" {
-				s.cluster = c[1]
-			}
+		if rest, ok := strings.CutPrefix(s.key, c.prefix); ok {
+			s.key = rest
+			s.client = c.client
+			s.cluster = cmp.Or(c.cluster, s.cluster)
 			break
 		}
 	}
+
 	return s
 }
 
@@ -149,7 +164,7 @@ func (f *mm2) clientOf(alias string) client {
 		f.agree(s.key, p, layers[s.key][layer])
 		layers[s.key][layer] = p
 	}
-	c := client{f.sheet, map[string]*property{}}
+	c := f.emptyClient()
 	for key, in := range layers {
 		if !identifies(key) && !strings.HasPrefix(key, "client.") {
 			continue

@@ -24,7 +24,8 @@ type flow struct {
 func (f flow) get(keys ...string) *property {
 	var scoped []string
 	for _, key := range keys {
-		f.asked[key], scoped = true, append(scoped, f.source+"->"+f.target+"."+key)
+		f.asked[key] = true
+		scoped = append(scoped, f.source+"->"+f.target+"."+key)
 	}
 	if p := f.use(scoped...); p != nil {
 		return p
@@ -65,10 +66,15 @@ func (f flow) read(used map[string]bool) {
 		}
 		used[f.target] = true
 	}
-	if f.asked["enabled"] = true; !f.yes(f.use(f.source+"->"+f.target+".enabled"), false) {
+
+	f.asked["enabled"] = true
+	if !f.yes(f.use(f.source+"->"+f.target+".enabled"), false) {
 		return
 	}
-	used[f.source], used[f.target], f.live[[2]string{f.source, f.target}] = true, true, true
+	used[f.source] = true
+	used[f.target] = true
+	f.live[[2]string{f.source, f.target}] = true
+
 	n := f.naming()
 	topics, place := f.pattern(".*", "topics")
 	excluded, _ := f.pattern(`mm2.*\.internal,.*\.replica,__.*`, "topics.exclude", "topics.blacklist")
@@ -110,8 +116,12 @@ func (f flow) naming() (n naming) {
 	if f.yes(f.get("replication.policy.internal.topic.separator.enabled"), true) {
 		internal = separator
 	}
-	n.alias, n.separator, n.internal = f.getOr("source.cluster.alias", f.source), regexp.QuoteMeta(separator), regexp.QuoteMeta(internal)
-	n.prefixed, n.checkpoints = n.alias+separator+"{topic}", n.alias+internal+"checkpoints"+internal+"internal"
+
+	n.alias = f.getOr("source.cluster.alias", f.source)
+	n.separator = regexp.QuoteMeta(separator)
+	n.internal = regexp.QuoteMeta(internal)
+	n.prefixed = n.alias + separator + "{topic}"
+	n.checkpoints = n.alias + internal + "checkpoints" + internal + "internal"
 	if n.alias == f.source {
 		n.prefixed = "{source}" + separator + "{topic}"
 	}
@@ -188,7 +198,9 @@ func (f flow) locate(n naming, m value) {
 	}
 	f.use("offset.storage.topic", f.target+".offset.storage.topic").copyTo(m.key("mm2").key("offsets_topic"))
 	f.use(f.target + ".group.id").copyTo(m.key("mm2").key("group"))
-	consumer, producer := client{f.sheet, map[string]*property{}}, client{f.sheet, map[string]*property{}}
+
+	consumer := f.emptyClient()
+	producer := f.emptyClient()
 	for _, p := range f.all {
 		s := f.scopeOf(p.key)
 		if s.source != "" && (s.source != f.source || s.target != f.target) {

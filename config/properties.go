@@ -71,16 +71,26 @@ func parseProperties(name string, data []byte) ([]*property, error) {
 	index := map[string]int{}
 	for i := 0; i < len(lines); i++ {
 		p := &property{place: fmt.Sprintf("%s:%d", name, i+1)}
-		var line string
-		if line, i = logicalLine(lines, i); line == "" {
+		line, last := logicalLine(lines, i)
+		i = last
+		if line == "" {
 			continue
 		}
-		if p.key, p.value, err = splitProperty(line); err != nil {
+
+		p.key, p.value, err = splitProperty(line)
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", p.place, err)
 		}
+
+		// As in Java, the last of a repeated key wins.
 		if at, again := index[p.key]; again {
 			all[at] = p
-		} else if index[p.key], all = len(all), append(all, p); len(all) > maxProperties {
+			continue
+		}
+
+		index[p.key] = len(all)
+		all = append(all, p)
+		if len(all) > maxProperties {
 			return nil, fmt.Errorf("%s has more than %d keys", name, maxProperties)
 		}
 	}
@@ -116,9 +126,12 @@ func splitProperty(line string) (key, value string, err error) {
 	if value != "" && (value[0] == '=' || value[0] == ':') {
 		value = strings.TrimLeft(value[1:], blanks)
 	}
-	if key, err = unescape(line[:end]); err == nil {
-		value, err = unescape(value)
+
+	key, err = unescape(line[:end])
+	if err != nil {
+		return "", "", err
 	}
+	value, err = unescape(value)
 	return key, value, err
 }
 
@@ -128,9 +141,11 @@ func unescape(text string) (string, error) {
 		unit := units[i]
 		if unit == '\\' && i+1 < len(units) {
 			i++
-			if unit = units[i]; unit == 'u' {
+			unit = units[i]
+			if unit == 'u' {
 				n, err := strconv.ParseUint(string(utf16.Decode(units[i+1:min(i+5, len(units))])), 16, 16)
-				if i += 4; err != nil || i >= len(units) {
+				i += 4
+				if err != nil || i >= len(units) {
 					return "", errors.New(`\u needs four hexadecimal digits; write a backslash as \\`)
 				}
 				unit = uint16(n)
@@ -143,25 +158,25 @@ func unescape(text string) (string, error) {
 	return string(utf16.Decode(out)), nil
 }
 
-// sheet is one properties file. Whoever understands a key settles it.
-type sheet struct {
+// propertiesFile is one properties file. Whoever understands a key settles it.
+type propertiesFile struct {
 	tree  *tree
 	name  string
 	all   []*property
 	byKey map[string]*property
 }
 
-func (t *tree) openSheet(name string) (*sheet, error) {
+func (t *tree) openProperties(name string) (*propertiesFile, error) {
 	data, err := readFile(name)
 	if err != nil {
 		return nil, err
 	}
-	return t.newSheet(name, data)
+	return t.newProperties(name, data)
 }
 
-func (t *tree) newSheet(name string, data []byte) (*sheet, error) {
+func (t *tree) newProperties(name string, data []byte) (*propertiesFile, error) {
 	all, err := parseProperties(name, data)
-	s := &sheet{tree: t, name: name, all: all, byKey: map[string]*property{}}
+	s := &propertiesFile{tree: t, name: name, all: all, byKey: map[string]*property{}}
 	for _, p := range all {
 		s.byKey[p.key] = p
 	}
@@ -170,7 +185,7 @@ func (t *tree) newSheet(name string, data []byte) (*sheet, error) {
 }
 
 // use settles all the keys, and gives the first that is set.
-func (s *sheet) use(keys ...string) (first *property) {
+func (s *propertiesFile) use(keys ...string) (first *property) {
 	for _, key := range slices.Backward(keys) {
 		if p := s.byKey[key]; p != nil {
 			p.settled, first = true, p
@@ -179,7 +194,7 @@ func (s *sheet) use(keys ...string) (first *property) {
 	return first
 }
 
-func (s *sheet) refuse(p *property, why string) {
+func (s *propertiesFile) refuse(p *property, why string) {
 	p.settled = true
 	s.tree.faults = append(s.tree.faults, fmt.Errorf("%s: %s", p.at(), why))
 }
@@ -191,7 +206,7 @@ func (p *property) ignore(why string) {
 }
 
 // yes reads a boolean. A remark after a value is part of it, in Java too.
-func (s *sheet) yes(p *property, fallback bool) bool {
+func (s *propertiesFile) yes(p *property, fallback bool) bool {
 	if p == nil {
 		return fallback
 	} else if !strings.EqualFold(p.text(), "true") && !strings.EqualFold(p.text(), "false") {
@@ -208,11 +223,11 @@ func (p *property) copyTo(v value) {
 }
 
 // close refuses the keys that nobody settled, and records the rest.
-func (s *sheet) close(judge func(p *property)) {
+func (s *propertiesFile) close(judge func(p *property)) {
 	for _, p := range s.all {
 		if !p.settled {
 			judge(p)
 		}
-		s.tree.keys = append(s.tree.keys, Key{p.place, p.key, p.ignored})
+		s.tree.keys = append(s.tree.keys, Key{Place: p.place, Name: p.key, Ignored: p.ignored})
 	}
 }

@@ -24,7 +24,7 @@ func splitList(text string) []string {
 }
 
 // resolve replaces references. Java would leave one that it cannot resolve as text.
-func (s *sheet) resolve() {
+func (s *propertiesFile) resolve() {
 	aliases := splitList(s.use("config.providers").text())
 	for _, p := range s.all {
 		if strings.HasPrefix(p.key, "config.providers.") {
@@ -58,7 +58,7 @@ func (s *sheet) resolve() {
 	}
 }
 
-func (s *sheet) provide(provider, path, key string) (string, error) {
+func (s *propertiesFile) provide(provider, path, key string) (string, error) {
 	class := s.byKey[provider+".class"].text()
 	kind := class[strings.LastIndex(class, ".")+1:]
 	if kind == "EnvVarConfigProvider" {
@@ -75,7 +75,7 @@ func (s *sheet) provide(provider, path, key string) (string, error) {
 	}
 	if kind == "DirectoryConfigProvider" {
 		if filepath.Base(key) != key {
-			return "", errors.New("the key must name a file in that folder")
+			return "", errors.New("the key must name a file in that directory")
 		}
 		data, err := readFile(filepath.Join(path, key))
 		return string(data), err
@@ -93,7 +93,7 @@ func (s *sheet) provide(provider, path, key string) (string, error) {
 	return "", err
 }
 
-func (s *sheet) provideVariable(allowlist, name string) (string, error) {
+func (s *propertiesFile) provideVariable(allowlist, name string) (string, error) {
 	if allowlist != "" {
 		if allowed, err := regexp.MatchString("^(?:"+allowlist+")$", name); !allowed || err != nil {
 			return "", errors.New("allowlist.pattern does not match it")

@@ -68,7 +68,7 @@ func (c *Config) checkClassAmongOthers(v value, index int) {
 	classDir, _ := filepath.Abs(class.SpoolDir)
 	mainDir, _ := filepath.Abs(c.Spool.Dir)
 	if strings.HasPrefix(classDir, mainDir+"/") {
-		v.key("spool_dir").fail("lies inside spool.dir; choose a folder of its own")
+		v.key("spool_dir").fail("lies inside spool.dir; choose a directory of its own")
 	}
 }
 
@@ -104,7 +104,7 @@ func (c *Config) checkClusterExists(v value, name string) {
 func (c *Cluster) check(v value) {
 	name := v.last()
 	if !isShortName(name) || name[0] == '.' || name == "format" || name == "lock" {
-		v.fail("a cluster's name also names its spool folder: use up to 64 letters, digits, '.', '_' and '-', other than format and lock")
+		v.fail("a cluster's name also names its spool directory: use up to 64 letters, digits, '.', '_' and '-', other than format and lock")
 	}
 
 	brokers := v.key("brokers")
@@ -162,7 +162,7 @@ func (m *Mirror) check(v value) {
 	}
 
 	if m.CommitGroup != "" && len(m.Targets) > 1 {
-		v.key("commit_group").fail("holds one target's positions; give each target a mirror and a group of its own")
+		v.key("commit_group").fail("holds one target's offsets; give each target a mirror and a group of its own")
 	}
 
 	_, err := m.Rename.Apply("source", "topic")

@@ -87,9 +87,9 @@ func tlsProtocols(into *TLS) field {
 		into.MinVersion = tls.VersionTLS12
 		into.MaxVersion = tls.VersionTLS13
 		switch {
-		case names == "": // whatever made it empty has its own fault
+		case !v.exists(): // the default, which is both
 		case !has12 && !has13:
-			v.fail("names neither TLSv1.2 nor TLSv1.3, and older ones are not spoken")
+			v.fail("names neither TLSv1.2 nor TLSv1.3, and older ones are not supported")
 		case !has12:
 			into.MinVersion = tls.VersionTLS13
 		case !has13:
@@ -137,7 +137,7 @@ func cipherSuites(into *TLS) field {
 			into.MinVersion = tls.VersionTLS13
 		}
 		if into.MinVersion > into.MaxVersion {
-			v.fail("names no suite that is spoken here, such as TLS_AES_256_GCM_SHA384 or TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384")
+			v.fail("names no supported suite, such as TLS_AES_256_GCM_SHA384 or TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384")
 		}
 	}
 

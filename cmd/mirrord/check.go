@@ -24,7 +24,7 @@ type checked struct {
 
 func newCheck() *cobra.Command {
 	var offline, printOnly bool
-	cmd := &cobra.Command{Use: "check", Short: "Try the configuration, every broker, and the rights and limits that it needs", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "check", Short: "Try the configuration, every broker, and the ACLs and limits that it needs", Args: cobra.NoArgs}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		cfg, err := loadConfig(cmd, false)
 		if err != nil {
@@ -68,7 +68,8 @@ func printCheck(w io.Writer, c checked) {
 			if i == 0 {
 				fmt.Fprintln(w, header)
 			}
-			if fmt.Fprintln(w, printable(row(i))); i == n-1 {
+			fmt.Fprintln(w, printable(row(i)))
+			if i == n-1 {
 				fmt.Fprintln(w)
 			}
 		}

@@ -12,7 +12,7 @@ import (
 )
 
 func newCleaner() *cobra.Command {
-	return newGroup("cleaner", "Watch and steer the running daemon's compaction",
+	return newGroup("cleaner", "Show and control the running daemon's compaction",
 		newCleanerAction("", "status", "Show each compacted partition's state"),
 		newCleanerAction(control.Pause, "pause", "Abort any round under way, and start none until resumed, reloaded or restarted"),
 		newCleanerAction(control.Resume, "resume", "Undo a pause, and retry partitions that could not be cleaned"))
@@ -39,7 +39,8 @@ func newCleanerAction(action control.Action, use, short string) *cobra.Command {
 			}
 		})
 	})
-	if addSelectionFlags(cmd); action != "" {
+	addSelectionFlags(cmd)
+	if action != "" {
 		cmd.Flags().BoolVar(&c.DryRun, "dry-run", false, "list what would change")
 	}
 	return cmd

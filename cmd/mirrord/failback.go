@@ -17,7 +17,7 @@ import (
 
 func newFailback() *cobra.Command {
 	var opt mirror.FailbackOptions
-	cmd := newTool("failback", "Copy promoted topics back, move the groups back and restore the mirror", func(cmd *cobra.Command, cfg *config.Config) error {
+	cmd := newTool("failback", "Copy promoted topics back, move the consumer groups back and restore the mirror", func(cmd *cobra.Command, cfg *config.Config) error {
 		if !slices.Contains([]mirror.StrandedPolicy{"", mirror.DeliverStranded, mirror.ExportStranded, mirror.DiscardStranded}, opt.Stranded) {
 			return fmt.Errorf("--stranded: %q is not deliver, export or discard", opt.Stranded)
 		} else if (opt.Stranded == mirror.ExportStranded) != (opt.ExportFile != "") {
@@ -32,7 +32,7 @@ func newFailback() *cobra.Command {
 			return cmp.Or(err, cannotTell(failure))
 		}
 		if slices.ContainsFunc(out.Groups, func(g status.Group) bool { return g.Exception() != "" }) {
-			return exitWith(exitNo, errors.New("the mirror is restored, but some groups were left alone"))
+			return exitWith(exitNo, errors.New("the mirror is restored, but some consumer groups' offsets were not moved back; the NOTE column says why"))
 		}
 		return nil
 	})

@@ -19,14 +19,15 @@ import (
 func newFailover() *cobra.Command {
 	var opt mirror.FailoverOptions
 	var noWait bool
-	cmd := newTool("failover", "Promote the target's topics and move the groups to them, from the target alone", func(cmd *cobra.Command, cfg *config.Config) error {
+	cmd := newTool("failover", "Promote the target's topics and move the consumer groups to them, from the target alone", func(cmd *cobra.Command, cfg *config.Config) error {
 		if noWait {
 			opt.Wait = 0
 		}
 		var done func()
-		opt.Progress, done = showProgress(cmd, "lanes drained")
+		opt.Progress, done = showProgress(cmd, "partitions drained")
 		out, err := mirror.Failover(cmd.Context(), cfg, opt)
-		if done(); err != nil {
+		done()
+		if err != nil {
 			return cannotTell(err)
 		}
 		if err := output(cmd, out, func(w io.Writer) { printFailover(w, out, opt.DryRun) }); err != nil {
@@ -34,14 +35,14 @@ func newFailover() *cobra.Command {
 		}
 		if slices.ContainsFunc(out.Partitions, func(b status.Boundary) bool { return b.Error != "" }) ||
 			slices.ContainsFunc(out.Groups, func(g status.Group) bool { return g.Exception() != "" }) {
-			return exitWith(exitNo, errors.New("some partitions or groups were left alone; mend the cause and run this again"))
+			return exitWith(exitNo, errors.New("some partitions were not promoted, or some consumer groups' offsets were not moved; fix the cause and run this again"))
 		}
 		return nil
 	})
 	addScopeFlags(cmd, &opt.Scope)
 	cmd.Flags().StringVar(&opt.Group, "group", "", "only this group, by `NAME`, and the topics that it reads")
-	cmd.Flags().DurationVar(&opt.Wait, "timeout", 5*time.Minute, "how long a living daemon may take to drain its spool, as a `DURATION`")
-	cmd.Flags().BoolVar(&noWait, "no-wait", false, "do not let a living daemon drain its spool")
+	cmd.Flags().DurationVar(&opt.Wait, "timeout", 5*time.Minute, "how long a running daemon may take to drain its spool, as a `DURATION`")
+	cmd.Flags().BoolVar(&noWait, "no-wait", false, "do not let a running daemon drain its spool")
 	cmd.Flags().BoolVar(&opt.DryRun, "dry-run", false, "show the outcome, and change nothing")
 	return cmd
 }
@@ -52,7 +53,8 @@ func printFailover(w io.Writer, out status.Failover, dryRun bool) {
 	}
 	fmt.Fprintln(w, "TOPIC\tPARTITION\tSOURCE BOUNDARY\tTARGET BOUNDARY\tNOTHING KNOWN AFTER\tMISSING")
 	for _, b := range out.Partitions {
-		if fmt.Fprintf(w, "%s\t%d\t", printable(b.TargetTopic), b.Partition); b.Error != "" {
+		fmt.Fprintf(w, "%s\t%d\t", printable(b.TargetTopic), b.Partition)
+		if b.Error != "" {
 			fmt.Fprintf(w, "-\t-\t-\tfailed: %s\n", printable(b.Error))
 			continue
 		}
@@ -82,7 +84,7 @@ func printGroups(w io.Writer, groups ...status.Group) {
 			note := "exact"
 			switch why := cmp.Or(g.LeftAlone, c.LeftAlone); {
 			case why != "":
-				note = "left alone: " + why
+				note = "not moved: " + why
 			case c.Was != nil && *c.Was > *c.TargetOffset:
 				note = "kept: it has read further on the target"
 			case c.Inexact:

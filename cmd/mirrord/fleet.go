@@ -18,8 +18,8 @@ import (
 )
 
 func newFleet() *cobra.Command {
-	return newGroup("fleet", "Watch and steer the daemons that share a mirror",
-		newTool("status", "Show who owns what, with its load", func(cmd *cobra.Command, cfg *config.Config) error {
+	return newGroup("fleet", "Show and control the daemons that share a mirror",
+		newTool("status", "Show which daemon has which partitions, and its load", func(cmd *cobra.Command, cfg *config.Config) error {
 			members, err := askFleet(cmd, cfg)
 			if err != nil {
 				return err
@@ -39,14 +39,15 @@ func askFleet(cmd *cobra.Command, cfg *config.Config) ([]status.Member, error) {
 func newFleetLeave() *cobra.Command {
 	var cancel, dryRun bool
 	var timeout time.Duration
-	cmd := newTool("leave", "Hand this daemon's lanes to the others, once its backlog is delivered", func(cmd *cobra.Command, cfg *config.Config) error {
+	cmd := newTool("leave", "Move this daemon's partitions to the other daemons, once its backlog is delivered", func(cmd *cobra.Command, cfg *config.Config) error {
 		members, err := askFleet(cmd, cfg)
-		if err == nil && !cancel && slices.ContainsFunc(members, func(m status.Member) bool { return m.Self && !hasHeir(members, m) }) {
-			err = exitWith(exitNo, errors.New("no other daemon is active to take the lanes; start one first"))
+		if err == nil && !cancel && slices.ContainsFunc(members, func(m status.Member) bool { return m.Self && !hasSuccessor(members, m) }) {
+			err = exitWith(exitNo, errors.New("no other daemon is active to take over the partitions; start one first"))
 		}
 		if err == nil && !dryRun {
 			_, err = control.Leave.Call(cmd.Context(), cfg.Spool.Dir, !cancel)
-			if err = exitWith(exitCannotTell, err); err == nil && !cancel {
+			err = exitWith(exitCannotTell, err)
+			if err == nil && !cancel {
 				members, err = awaitEmpty(cmd, cfg, time.Now().Add(timeout), ownLanes(members))
 			}
 		}
@@ -54,20 +55,21 @@ func newFleetLeave() *cobra.Command {
 			return err
 		}
 		return output(cmd, members, func(w io.Writer) {
-			if printMembers(w, members); dryRun && !cancel {
+			printMembers(w, members)
+			if dryRun && !cancel {
 				fmt.Fprintf(w, "\nThis is a dry run: %d lanes would move.\n", ownLanes(members))
 			} else if !cancel {
 				fmt.Fprintln(w, "\nThis daemon is empty, and can be stopped.")
 			}
 		})
 	})
-	cmd.Flags().BoolVar(&cancel, "cancel", false, "take a share of the lanes again")
+	cmd.Flags().BoolVar(&cancel, "cancel", false, "stop leaving, and take partitions again")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show what would move")
 	cmd.Flags().DurationVar(&timeout, "timeout", 5*time.Minute, "stop waiting after this `DURATION`; the daemon goes on leaving")
 	return cmd
 }
 
-func hasHeir(members []status.Member, self status.Member) bool {
+func hasSuccessor(members []status.Member, self status.Member) bool {
 	return slices.ContainsFunc(members, func(m status.Member) bool {
 		return !m.Self && m.Source == self.Source && m.Target == self.Target && (m.State == status.MemberActive || m.State == status.MemberJoining)
 	})
@@ -83,14 +85,17 @@ func ownLanes(members []status.Member) (n int) {
 }
 
 func awaitEmpty(cmd *cobra.Command, cfg *config.Config, deadline time.Time, total int) ([]status.Member, error) {
-	progress, done := showProgress(cmd, "lanes moved")
+	progress, done := showProgress(cmd, "partitions moved")
 	defer done()
 	for {
 		members, err := askFleet(cmd, cfg)
 		left := ownLanes(members)
-		if progress(max(0, total-left), total); err != nil || left == 0 {
+		progress(max(0, total-left), total)
+		if err != nil || left == 0 {
 			return members, err
-		} else if time.Now().After(deadline) || !pause.For(cmd.Context(), 500*time.Millisecond) {
+		}
+
+		if time.Now().After(deadline) || !pause.For(cmd.Context(), 500*time.Millisecond) {
 			return nil, exitWith(exitNo, fmt.Errorf("%d lanes have not moved, or this spool still holds undelivered records of theirs; `mirrord status` says why", left))
 		}
 	}

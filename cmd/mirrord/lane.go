@@ -13,10 +13,10 @@ import (
 )
 
 func newLane() *cobra.Command {
-	return newGroup("lane", "Change lanes of the running daemon",
-		newLaneAction(control.Pause, "Stop delivering, also across restarts; ingest goes on"),
-		newLaneAction(control.Resume, "Let paused lanes, and those that on_loss halted, go on"),
-		newLaneAction(control.Skip, "Pass over the record that blocks a lane, keep it in a file and record it as lost"),
+	return newGroup("lane", "Change the delivery of partitions in the running daemon; a lane is one partition to one target",
+		newLaneAction(control.Pause, "Stop delivering, also across restarts; fetching continues"),
+		newLaneAction(control.Resume, "Resume partitions that were paused, or that on_loss halted"),
+		newLaneAction(control.Skip, "Skip the record that blocks a partition, keep it in a file and record it as lost"),
 		newLaneAction(control.Reseed, "Fill a rebuilt target again, from the earliest record there is"))
 }
 
@@ -30,22 +30,22 @@ func newLaneAction(action control.Action, short string) *cobra.Command {
 			return exitWith(exitCannotTell, err)
 		}
 		if len(outcomes) == 0 {
-			return exitWith(exitNo, errors.New("no lane matches; give the topic's name on the source"))
+			return exitWith(exitNo, errors.New("no partition matches; give the topic's name on the source"))
 		}
 		if err := output(cmd, outcomes, func(w io.Writer) { printOutcomes(w, c, outcomes) }); err != nil {
 			return err
 		}
 		if slices.ContainsFunc(outcomes, func(o control.LaneOutcome) bool { return o.Error != "" }) {
-			return exitWith(exitNo, fmt.Errorf("%s failed on some lanes", action))
+			return exitWith(exitNo, fmt.Errorf("%s failed on some partitions", action))
 		}
 		return nil
 	})
 	flags := cmd.Flags()
 	addSelectionFlags(cmd)
-	flags.StringVar(&c.Target, "to", "", "only this target's lanes, by `NAME`")
+	flags.StringVar(&c.Target, "to", "", "only this target, by `NAME`")
 	flags.BoolVar(&c.DryRun, "dry-run", false, "list what would change")
 	if action == control.Skip {
-		flags.Int64Var(&offset, "offset", 0, "the source `OFFSET` that the lane's status names")
+		flags.Int64Var(&offset, "offset", 0, "the source `OFFSET` that mirrord status names")
 		require(cmd, "topic", "partition", "offset")
 	}
 	return cmd

@@ -33,7 +33,7 @@ func exitWith(code int, err error) error {
 	if err == nil {
 		return nil
 	}
-	return &exitError{code, err}
+	return &exitError{code: code, err: err}
 }
 
 func main() {

@@ -29,7 +29,7 @@ func newOffsets() *cobra.Command {
 	flags.Int64SliceVar(&q.Offsets, "offset", nil, "the source `OFFSET`, or several with commas between")
 	flags.StringVar(&q.TargetTopic, "target-topic", "", "the topic's `NAME` on the target, if it has several")
 	flags.BoolVar(&q.Reverse, "reverse", false, "print the source offset for a target offset")
-	flags.StringVar(&group, "group", "", "translate the saved commits of the group with this `NAME`")
+	flags.StringVar(&group, "group", "", "translate the saved offsets of the consumer group with this `NAME`")
 	for _, flag := range []string{"offset", "partition", "reverse", "target-topic"} {
 		translate.MarkFlagsMutuallyExclusive("group", flag)
 	}
@@ -52,7 +52,11 @@ func translateOffsets(cmd *cobra.Command, cfg *config.Config, q mirror.Query) er
 				fmt.Fprintln(w, t.SourceOffset)
 			} else if t.TargetPartition != nil {
 				fmt.Fprintf(w, "%d:%d\n", *t.TargetPartition, t.TargetOffset)
-			} else if fmt.Fprintln(w, t.TargetOffset); t.Shortfall > 0 {
+				continue
+			}
+
+			fmt.Fprintln(w, t.TargetOffset)
+			if t.Shortfall > 0 {
 				cmd.PrintErrf("%d is the end of what was delivered, which is %d source offsets short of %d\n", t.TargetOffset, t.Shortfall, t.SourceOffset)
 			}
 		}
@@ -66,7 +70,7 @@ func translateGroup(cmd *cobra.Command, cfg *config.Config, scope mirror.Scope, 
 	}
 	err = output(cmd, g, func(w io.Writer) { printGroups(w, g) })
 	if err == nil && slices.ContainsFunc(g.Commits, func(c status.Commit) bool { return c.TargetOffset == nil }) {
-		return cannotTell(errors.New("some commits have no exact translation"))
+		return cannotTell(errors.New("some committed offsets have no exact translation"))
 	}
 	return err
 }

@@ -21,7 +21,7 @@ func newRehearse() *cobra.Command {
 	var scope mirror.Scope
 	var dir string
 	var dryRun bool
-	cmd := newTool("rehearse", "Drill a failover beside live mirroring, and grade it", func(cmd *cobra.Command, cfg *config.Config) error {
+	cmd := newTool("rehearse", "Rehearse a failover beside live mirroring, and grade it", func(cmd *cobra.Command, cfg *config.Config) error {
 		r, err := mirror.Rehearse(cmd.Context(), cfg, scope, dryRun)
 		if err != nil {
 			return cannotTell(err)
@@ -33,9 +33,9 @@ func newRehearse() *cobra.Command {
 		case err != nil || r.Passed():
 			return err
 		case r.NotGraded != "":
-			return cannotTell(fmt.Errorf("the drill ran but was not graded: %s", r.NotGraded))
+			return cannotTell(fmt.Errorf("the rehearsal ran but was not graded: %s", r.NotGraded))
 		}
-		return exitWith(exitNo, errors.New("the drill failed"))
+		return exitWith(exitNo, errors.New("the rehearsal failed"))
 	})
 	addScopeFlags(cmd, &scope)
 	cmd.Flags().StringVar(&dir, "report-dir", ".", "the `DIR` for the dated reports")
@@ -46,10 +46,22 @@ func newRehearse() *cobra.Command {
 func fileReport(cmd *cobra.Command, dir string, r status.Rehearsal) error {
 	stem := filepath.Join(dir, "rehearsal-"+r.Target+"-"+r.Time.Format("20060102T150405.000Z"))
 	data, err := json.MarshalIndent(r, "", "  ")
-	if err = errors.Join(err, os.MkdirAll(dir, 0o750), os.WriteFile(stem+".json", data, 0o640), os.WriteFile(stem+".md", []byte(markdown(r)), 0o640)); err == nil {
-		cmd.PrintErrf("the reports are %s.md and .json\n", stem)
+	if err != nil {
+		return err
 	}
-	return err
+
+	if err := os.MkdirAll(dir, 0o750); err != nil {
+		return err
+	}
+	if err := os.WriteFile(stem+".json", data, 0o640); err != nil {
+		return err
+	}
+	if err := os.WriteFile(stem+".md", []byte(markdown(r)), 0o640); err != nil {
+		return err
+	}
+
+	cmd.PrintErrf("the reports are %s.md and .json\n", stem)
+	return nil
 }
 
 // cell keeps other people's text from being taken for Markdown.
@@ -65,14 +77,14 @@ func markdown(r status.Rehearsal) string {
 	} else if r.NotGraded != "" {
 		verdict, risk = "not graded: "+cell(r.NotGraded), "unknown"
 	}
-	fmt.Fprintf(&text, "# Failover drill on %s, %s\n\n- Verdict: %s\n- Time to recover: %.1f s\n- Data at risk: %s\n- Partitions: %d\n",
+	fmt.Fprintf(&text, "# Failover rehearsal on %s, %s\n\n- Verdict: %s\n- Time to recover: %.1f s\n- Data at risk: %s\n- Partitions: %d\n",
 		r.Target, formatMillis(r.Time.UnixMilli()), verdict, r.RecoverySeconds, risk, len(r.Partitions))
 	for _, p := range r.Partitions {
 		if p.Error != "" {
 			fmt.Fprintf(&text, "- Not ready: %s\n", cell(fmt.Sprintf("%s-%d: %s", p.Topic, p.Partition, p.Error)))
 		}
 	}
-	text.WriteString("\n| Group | Read | Skipped | Repeated | Wrong | Left alone |\n|---|---|---|---|---|---|\n")
+	text.WriteString("\n| Group | Read | Skipped | Repeated | Wrong | Not moved |\n|---|---|---|---|---|---|\n")
 	for _, g := range r.Groups {
 		grades := fmt.Sprintf("%d | %d | %d", g.Skipped, g.Repeated, g.Wrong)
 		if r.NotGraded != "" {

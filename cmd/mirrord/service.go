@@ -116,12 +116,17 @@ func (s *service) run(ctx context.Context, cfg *config.Config, once bool) (err e
 	for {
 		s.tell(systemd.SdNotifyReady)
 		next, outcome := s.mirror(ctx, hangUps, once)
-		if err = cmp.Or(err, outcome); next == nil {
+		err = cmp.Or(err, outcome)
+		if next == nil {
 			return err
-		} else if ctx.Err() != nil { // in the middle of a reload
+		}
+
+		if ctx.Err() != nil { // in the middle of a reload
 			s.tell(systemd.SdNotifyStopping)
 			return err
-		} else if failure := s.replace(next); failure != nil {
+		}
+
+		if failure := s.replace(next); failure != nil {
 			return errors.Join(err, failure)
 		}
 	}
@@ -134,7 +139,9 @@ func (s *service) serve(ctx context.Context, servers *errgroup.Group) (address s
 		if err != nil {
 			return "", fmt.Errorf("%w; choose another address with --listen, or --listen off", err)
 		}
-		if address = listener.Addr().String(); auth.ForHTTP(h) != nil {
+
+		address = listener.Addr().String()
+		if auth.ForHTTP(h) != nil {
 			listener = tls.NewListener(listener, auth.ForHTTP(h).Server())
 		}
 		servers.Go(func() error { return httpapi.Serve(ctx, listener, httpapi.Handler(s)) })
@@ -198,7 +205,7 @@ func (s *service) reload(once bool) *config.Config {
 	switch old := s.cfg; {
 	case err != nil:
 	case once:
-		err = errors.New("--once takes no reload")
+		err = errors.New("a daemon that runs with --once cannot be reloaded")
 	case next.Spool.Dir != old.Spool.Dir || next.HTTP.Listen != old.HTTP.Listen || next.HTTP.Cert != old.HTTP.Cert || next.HTTP.Key != old.HTTP.Key:
 		err = errors.New("spool.dir, and http's listen, cert and key, need a restart")
 	default:

@@ -64,12 +64,14 @@ func listSpool(cmd *cobra.Command, s *inspect.Spool) error {
 func verifySpool(cmd *cobra.Command, s *inspect.Spool) error {
 	progress, done := showProgress(cmd, "partitions")
 	verdict, err := s.Verify(cmd.Context(), progress)
-	if done(); err != nil {
+	done()
+	if err != nil {
 		return exitWith(exitCannotTell, err)
 	}
 	err = output(cmd, verdict, func(w io.Writer) {
 		for _, d := range verdict.Damage {
-			if fmt.Fprint(w, printable(d.File)); d.To > 0 {
+			fmt.Fprint(w, printable(d.File))
+			if d.To > 0 {
 				fmt.Fprintf(w, ": position %d, offsets %d to %d", d.Position, d.From, d.To-1)
 			}
 			fmt.Fprintln(w, ":", printable(d.Cause))
@@ -87,7 +89,8 @@ func newSpoolDump() *cobra.Command {
 	var since string
 	cmd := newSpoolTool("dump", "Print batch headers or records", func(cmd *cobra.Command, s *inspect.Spool) (err error) {
 		if since != "" {
-			if opt.Time, err = parseTime("--time", since); err != nil {
+			opt.Time, err = parseTime("--time", since)
+			if err != nil {
 				return err
 			}
 		}
@@ -142,7 +145,8 @@ func newSpoolEstimate() *cobra.Command {
 		}
 		progress, done := showProgress(cmd, "topics")
 		all, err := inspect.Estimates(cmd.Context(), cfg, selection(cmd), sampleMiB<<20, progress)
-		if done(); err != nil {
+		done()
+		if err != nil {
 			return exitWith(exitCannotTell, err)
 		} else if len(all) == 0 {
 			return exitWith(exitNo, errors.New("no source topic matches; patterns must match the whole name"))

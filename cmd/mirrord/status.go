@@ -26,7 +26,7 @@ const (
 func newStatus() *cobra.Command {
 	var watch bool
 	var limit int
-	cmd := newTool("status", "Show the running daemon's lanes, worst first, with causes and remedies", func(cmd *cobra.Command, cfg *config.Config) error {
+	cmd := newTool("status", "Show the running daemon's partitions, worst first, with causes and remedies", func(cmd *cobra.Command, cfg *config.Config) error {
 		for {
 			err := showStatus(cmd, cfg, max(0, limit), watch && isTerminal(cmd.OutOrStdout()))
 			var exit *exitError
@@ -50,7 +50,7 @@ func newStatus() *cobra.Command {
 	}
 	addSelectionFlags(cmd)
 	cmd.Flags().BoolVar(&watch, "watch", false, "show it again every two seconds")
-	cmd.Flags().IntVar(&limit, "limit", 20, "list up to `N` lanes, or all for 0; --json has all")
+	cmd.Flags().IntVar(&limit, "limit", 20, "list up to `N` partitions, or all for 0; --json has all")
 	return cmd
 }
 
@@ -82,9 +82,9 @@ func showStatus(cmd *cobra.Command, cfg *config.Config, limit int, redraw bool) 
 	case slices.ContainsFunc(r.Clusters, func(c status.Cluster) bool { return !c.Up }):
 		return exitWith(exitNo, errors.New("a cluster does not answer"))
 	case len(r.Lanes) == 0:
-		return exitWith(exitNo, errors.New("no lane matches"))
+		return exitWith(exitNo, errors.New("no partition matches"))
 	case r.Lanes[0].State != status.Running:
-		return exitWith(exitNo, errors.New("not every lane is running"))
+		return exitWith(exitNo, errors.New("not every partition is being mirrored"))
 	}
 	return nil
 }
@@ -127,13 +127,13 @@ func printSummary(w io.Writer, r status.Report) {
 	}
 	line(fmt.Sprintf("Spool: %s of %s, full in: %s", humanBytes(r.Spool.Bytes), humanBytes(r.Spool.MaxBytes), duration(r.Spool.HeadroomSeconds, "not growing")))
 	for _, sync := range r.GroupSyncs {
-		line(fmt.Sprintf("Groups to %s: %d, synced %s", sync.Target, len(sync.Groups), ago(sync.LastSuccess)))
+		line(fmt.Sprintf("Consumer groups to %s: %d, synced %s", sync.Target, len(sync.Groups), ago(sync.LastSuccess)))
 	}
 	for _, m := range r.Fleet {
 		line(fmt.Sprintf("Daemon %s is %s, with %d lanes to %s", m.Name, m.State, m.Lanes, m.Target))
 	}
 	for _, d := range r.Drift[:min(len(r.Drift), 5)] {
-		line(fmt.Sprintf("Drift: %s of %s is %s on the source and %s on %s", d.Setting, d.TargetTopic, d.OnSource, d.OnTarget, d.Target))
+		line(fmt.Sprintf("Topic config drift: %s of %s is %s on the source and %s on %s", d.Setting, d.TargetTopic, d.OnSource, d.OnTarget, d.Target))
 	}
 	line("\nMIRROR\tLANES\tLAG\tWAITING\tRECORDS/S\tCAUGHT UP IN\tRETENTION OVERTAKES IN\tLOST\tREPEATED")
 	for _, f := range status.Flows(r.Lanes, false) {

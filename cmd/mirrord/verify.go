@@ -19,7 +19,8 @@ func newVerify() *cobra.Command {
 	cmd := newTool("verify", "Compare what was delivered with the source, record by record", func(cmd *cobra.Command, cfg *config.Config) (err error) {
 		for flag, bound := range map[string]*time.Time{"since": &opt.Since, "until": &opt.Until} {
 			if text, _ := cmd.Flags().GetString(flag); text != "" {
-				if *bound, err = parseTime("--"+flag, text); err != nil {
+				*bound, err = parseTime("--"+flag, text)
+				if err != nil {
 					return err
 				}
 			}
@@ -28,9 +29,10 @@ func newVerify() *cobra.Command {
 			return errors.New("--since must be before --until")
 		}
 		var done func()
-		opt.Progress, done = showProgress(cmd, "lanes")
+		opt.Progress, done = showProgress(cmd, "partitions")
 		all, err := mirror.Verify(cmd.Context(), cfg, opt)
-		if done(); err != nil {
+		done()
+		if err != nil {
 			return cannotTell(err)
 		}
 		switch err := output(cmd, all, func(w io.Writer) { printComparisons(w, all) }); {
@@ -39,7 +41,7 @@ func newVerify() *cobra.Command {
 		case slices.ContainsFunc(all, func(c status.Comparison) bool { return c.Different > 0 }):
 			return exitWith(exitNo, errors.New("the target differs from the source"))
 		case slices.ContainsFunc(all, func(c status.Comparison) bool { return c.Error != "" }):
-			return cannotTell(errors.New("some lanes could not be compared to their end"))
+			return cannotTell(errors.New("some partitions could not be compared to their end"))
 		}
 		return nil
 	})

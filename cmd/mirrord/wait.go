@@ -15,9 +15,10 @@ func newWait() *cobra.Command {
 	var scope mirror.Scope
 	var timeout time.Duration
 	cmd := newTool("wait", "Wait until the target has all that the source holds now", func(cmd *cobra.Command, cfg *config.Config) error {
-		progress, done := showProgress(cmd, "lanes")
+		progress, done := showProgress(cmd, "partitions")
 		lanes, err := mirror.Wait(cmd.Context(), cfg, scope, timeout, progress)
-		if done(); err != nil {
+		done()
+		if err != nil {
 			return cannotTell(err)
 		}
 		return output(cmd, map[string]int{"delivered_lanes": lanes}, func(w io.Writer) { fmt.Fprintf(w, "all %d lanes are delivered\n", lanes) })
