@@ -70,12 +70,14 @@ func (c client) describe(cluster value) {
 			p.copyTo(cluster.key(key))
 		}
 	}
+
 	p := c.use("security.protocol")
 	protocol := strings.ToUpper(cmp.Or(p.text(), "PLAINTEXT"))
 	if !slices.Contains([]string{"PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"}, protocol) {
 		c.refuse(p, fmt.Sprintf("%.60q is not PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL", p.text()))
 		return
 	}
+
 	for _, layer := range []struct {
 		prefix, section string
 		read            func(value, *property)
@@ -117,11 +119,13 @@ func (c client) readTLS(v value, protocol *property) {
 	for ours, theirs := range tlsKeys {
 		c.use(theirs...).copyTo(v.key(ours))
 	}
+
 	for option, ours := range map[string]string{"trustStore": "truststore", "trustStorePassword": "truststore_password"} {
 		if text := c.jvmOption("javax.net.ssl." + option); text != "" && c.use("ssl.truststore.location", "ssl.truststore.certificates") == nil {
 			v.key(ours).set(text, "KAFKA_OPTS")
 		}
 	}
+
 	if p := c.use("ssl.protocol"); strings.EqualFold(p.text(), "TLSv1.2") && !v.key("protocols").exists() {
 		p.copyTo(v.key("protocols"))
 	}
@@ -130,6 +134,7 @@ func (c client) readTLS(v value, protocol *property) {
 			c.refuse(p, "only JKS, PKCS12 and PEM can be read; convert the store with keytool -importkeystore")
 		}
 	}
+
 	switch p := c.use("ssl.endpoint.identification.algorithm"); {
 	case p == nil:
 		v.key("verify_hostname").set("true", protocol.at())
@@ -178,10 +183,12 @@ func (c client) readSASL(v value, protocol *property) {
 		c.refuse(said, fmt.Sprintf("%.60q is not PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or GSSAPI", p.text()))
 		return
 	}
+
 	v.key("mechanism").set(strings.ToLower(mechanism), said.at())
 	if file := c.jvmOption("java.security.krb5.conf"); file != "" && mechanism == "GSSAPI" {
 		v.key("krb5_config").set(file, "KAFKA_OPTS")
 	}
+
 	if err := c.readLogin(v, mechanism); err != nil {
 		c.tree.faults = append(c.tree.faults, err)
 	}
@@ -196,10 +203,12 @@ func (c client) readSASL(v value, protocol *property) {
 			}
 		}
 	}
+
 	if p := c.use("sasl.login.callback.handler.class"); p.text() != "" && (mechanism != "OAUTHBEARER" ||
 		!strings.HasSuffix(p.text(), ".OAuthBearerLoginCallbackHandler") && !strings.HasSuffix(p.text(), ".JaasClientOauthLoginCallbackHandler")) {
 		c.refuse(p, "is a Java plug-in; mirrord gets OAuth tokens by client credentials, from sasl.oauthbearer.token.endpoint.url")
 	}
+
 	if len(v.keys()) == 1 {
 		c.refuse(said, mechanism+" needs credentials; set sasl.jaas.config, or name a JAAS file in KAFKA_OPTS (with no sasl.mechanism, Kafka means GSSAPI)")
 	}
@@ -210,14 +219,17 @@ func (c client) findLogin() (l login, place string, err error) {
 		l, err = parseLogin(tokenise(p.value))
 		return l, p.at(), err
 	}
+
 	file := c.jvmOption("java.security.auth.login.config")
 	if file == "" {
 		return l, "", nil
 	}
+
 	data, err := readFile(file)
 	if err == nil {
 		l, err = parseLoginFile(strings.ReplaceAll(string(data), "${user.home}", c.tree.getenv("HOME")))
 	}
+
 	return l, file + ": KafkaClient", err
 }
 
@@ -233,6 +245,7 @@ func (c client) readLogin(v value, mechanism string) error {
 	case mechanism == "GSSAPI" && l.options["keyTab"] == "":
 		return fmt.Errorf("%s: a ticket cache expires under a daemon; set keyTab and principal", place)
 	}
+
 	for _, name := range slices.Sorted(maps.Keys(l.options)) {
 		extension, isExtension := strings.CutPrefix(name, "extension_")
 		switch ours := loginOptions[name]; {
@@ -245,5 +258,6 @@ func (c client) readLogin(v value, mechanism string) error {
 			return fmt.Errorf("%s: the JAAS option %.30q is not supported; remove it", place, name)
 		}
 	}
+
 	return nil
 }

@@ -39,6 +39,7 @@ func tokenise(text string) (tokens []token) {
 			tokens, text = append(tokens, token{mark: c}), text[1:]
 		}
 	}
+
 	return tokens
 }
 
@@ -69,6 +70,7 @@ func cutQuoted(text string, quote byte) (value, rest string) {
 			out.WriteByte(first)
 		}
 	}
+
 	return out.String(), text[min(i+1, len(text)):]
 }
 
@@ -77,6 +79,7 @@ func parseLogin(tokens []token) (login, error) {
 	if len(tokens) < 2 || !slices.Contains([]string{"required", "requisite", "sufficient", "optional"}, strings.ToLower(tokens[1].text)) {
 		return login{}, errors.New("a JAAS entry starts with a login module and required, requisite, sufficient or optional")
 	}
+
 	l := login{module: tokens[0].text[strings.LastIndex(tokens[0].text, ".")+1:], options: map[string]string{}}
 	for tokens = tokens[2:]; len(tokens) > 0 && tokens[0].mark != ';'; tokens = tokens[3:] {
 		if len(tokens) < 3 || tokens[0].mark != 0 || tokens[1].mark != '=' || tokens[2].mark != 0 {
@@ -84,12 +87,14 @@ func parseLogin(tokens []token) (login, error) {
 		}
 		l.options[tokens[0].text] = tokens[2].text
 	}
+
 	switch len(tokens) {
 	case 0:
 		return l, errors.New("the JAAS entry does not end in a semicolon; a line that goes on needs a backslash with no space after it")
 	case 1:
 		return l, nil
 	}
+
 	return l, errors.New("there is more than one JAAS entry, and a client takes one")
 }
 

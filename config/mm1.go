@@ -42,6 +42,7 @@ func checkMM1Flags(flags map[string]string) error {
 			return fmt.Errorf("--%s: %q is not a whole number", name, flags[name])
 		}
 	}
+
 	switch abort := strings.ToLower(cmp.Or(flags["abort.on.send.failure"], "true")); {
 	case flags["message.handler"]+flags["message.handler.args"] != "":
 		return errors.New("--message.handler: Java plug-ins cannot run here; in YAML, `rename` renames topics, `blacklist` leaves some out and " +
@@ -53,6 +54,7 @@ func checkMM1Flags(flags map[string]string) error {
 	case flags["consumer.config"] == "" || flags["producer.config"] == "" || flags["include"]+flags["whitelist"] == "":
 		return errors.New("give --consumer.config, --producer.config, and --include or --whitelist")
 	}
+
 	return nil
 }
 
@@ -60,34 +62,41 @@ func (t *tree) loadMM1(flags map[string]string) error {
 	if err := checkMM1Flags(flags); err != nil {
 		return err
 	}
+
 	consumer, err := t.openProperties(flags["consumer.config"])
 	if err != nil {
 		return fmt.Errorf("--consumer.config: %w", err)
 	}
+
 	producer, err := t.openProperties(flags["producer.config"])
 	if err != nil {
 		return fmt.Errorf("--producer.config: %w", err)
 	}
+
 	const place = "MirrorMaker 1's behaviour"
 	m := t.root().key("mirrors").add()
 	for key, text := range map[string]string{"source": "source", "targets": "target", "partitioning": "auto", "internal_topics": "true", "sync_settings": "off"} {
 		m.key(key).set(text, place)
 	}
+
 	if flags["include"] != "" {
 		m.key("whitelist").set(flags["include"], "--include")
 	} else {
 		m.key("whitelist").set(flags["whitelist"], "--whitelist")
 	}
+
 	if strings.EqualFold(flags["abort.on.send.failure"], "false") {
 		m.key("on_refusal").set("skip", "--abort.on.send.failure")
 	}
 	if ms, err := strconv.Atoi(flags["offset.commit.interval.ms"]); err == nil && ms < 5000 {
 		m.key("refresh_interval").set(fmt.Sprint(max(ms, 100), "ms"), "--offset.commit.interval.ms")
 	}
+
 	group := consumer.use("group.id")
 	if group.text() == "" {
 		return fmt.Errorf("%s has no group.id, which holds the mirror's committed offsets; set it", consumer.name)
 	}
+
 	group.copyTo(m.key("commit_group"))
 	m.key("start").set("group:"+group.text(), group.at())
 	m.key("start_otherwise").set("latest", place)
@@ -108,6 +117,7 @@ func (t *tree) loadMM1(flags map[string]string) error {
 			s.judgeClientKey(p, p.key)
 		})
 	}
+
 	return nil
 }
 

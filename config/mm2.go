@@ -54,10 +54,12 @@ func (t *tree) loadMM2(name string, data []byte, targets []string) error {
 	if err != nil {
 		return err
 	}
+
 	f := &mm2{propertiesFile: s, aliases: splitList(s.use("clusters").text()), asked: map[string]bool{"clusters": true}, live: map[[2]string]bool{}}
 	if len(f.aliases) < 2 || len(f.aliases) > 50 {
 		return fmt.Errorf("%s needs 2 to 50 aliases, like clusters = east, west; a client's file goes in --consumer.config or a cluster's `properties`", name)
 	}
+
 	if strings.ContainsAny(strings.Join(f.aliases, ""), `"'`) {
 		return fmt.Errorf("%s: clusters: quotes are part of a value in a properties file; remove them", name)
 	}
@@ -67,6 +69,7 @@ func (t *tree) loadMM2(name string, data []byte, targets []string) error {
 			return fmt.Errorf("--clusters: %s has no cluster %q%s", name, target, suggest(target, f.aliases))
 		}
 	}
+
 	t.places[""] = name
 	used := map[string]bool{}
 	for _, source := range f.aliases {
@@ -76,6 +79,7 @@ func (t *tree) loadMM2(name string, data []byte, targets []string) error {
 			}
 		}
 	}
+
 	for _, alias := range slices.Sorted(maps.Keys(used)) {
 		cluster := t.root().key("clusters").key(alias)
 		f.clientOf(alias).describe(cluster)
@@ -83,10 +87,12 @@ func (t *tree) loadMM2(name string, data []byte, targets []string) error {
 			t.faults = append(t.faults, fmt.Errorf("%s has no %s.bootstrap.servers; set it", name, alias))
 		}
 	}
+
 	s.close(func(p *property) { f.judge(p, used) })
 	if !t.root().key("mirrors").exists() {
 		return fmt.Errorf("%s enables no flow (into those that --clusters names); add a line like %s->%s.enabled = true", name, f.aliases[0], f.aliases[1])
 	}
+
 	return nil
 }
 
@@ -164,6 +170,7 @@ func (f *mm2) clientOf(alias string) client {
 		f.agree(s.key, p, layers[s.key][layer])
 		layers[s.key][layer] = p
 	}
+
 	c := f.emptyClient()
 	for key, in := range layers {
 		if !identifies(key) && !strings.HasPrefix(key, "client.") {
@@ -178,6 +185,7 @@ func (f *mm2) clientOf(alias string) client {
 			}
 		}
 	}
+
 	return c
 }
 

@@ -47,6 +47,7 @@ func (f flow) seconds(activity string, on bool, fallback int) int {
 	if err != nil {
 		f.refuse(p, fmt.Sprintf("%.60q is not a number of seconds (a remark needs a line of its own)", p.text()))
 	}
+
 	if strings.HasPrefix(activity, "refresh.") {
 		if n < 0 {
 			f.refuse(p, pluginsMM2[activity+".enabled"][1])
@@ -55,6 +56,7 @@ func (f flow) seconds(activity string, on bool, fallback int) int {
 	} else if !f.yes(f.get(activity+".enabled"), on) || n < 0 {
 		return 0
 	}
+
 	return max(n, 1)
 }
 
@@ -71,6 +73,7 @@ func (f flow) read(used map[string]bool) {
 	if !f.yes(f.use(f.source+"->"+f.target+".enabled"), false) {
 		return
 	}
+
 	used[f.source] = true
 	used[f.target] = true
 	f.live[[2]string{f.source, f.target}] = true
@@ -83,6 +86,7 @@ func (f flow) read(used map[string]bool) {
 	if n.separator == "" {
 		heartbeats = "heartbeats"
 	}
+
 	if topics != "" && !n.identity {
 		f.mirror(n, n.prefixed, topics, place, append(always, excluded, n.loop)...)
 	} else if topics != "" {
@@ -90,6 +94,7 @@ func (f flow) read(used map[string]bool) {
 		f.mirror(n, "{topic}", topics, place, append(always, excluded, ".*heartbeats")...)
 		f.mirror(n, n.prefixed, "(?=.*heartbeats$)(?:"+topics+")", place, append(always, excluded, n.loop)...)
 	}
+
 	if f.yes(f.get("heartbeats.replication.enabled"), true) && n.prefixed != "{topic}" {
 		f.mirror(n, n.prefixed, heartbeats, mm2Default, append(always, n.loop)...)
 	}
@@ -112,6 +117,7 @@ func (f flow) naming() (n naming) {
 	default:
 		f.refuse(p, "is a Java plug-in; use DefaultReplicationPolicy or IdentityReplicationPolicy, or `rename` in YAML")
 	}
+
 	separator, internal := f.getOr("replication.policy.separator", "."), "."
 	if f.yes(f.get("replication.policy.internal.topic.separator.enabled"), true) {
 		internal = separator
@@ -125,6 +131,7 @@ func (f flow) naming() (n naming) {
 	if n.alias == f.source {
 		n.prefixed = "{source}" + separator + "{topic}"
 	}
+
 	if target := f.getOr("target.cluster.alias", f.target); separator != "" && target != "" {
 		n.loop = `(?:.*` + n.separator + `)?` + regexp.QuoteMeta(target) + n.separator + `.+`
 	}
@@ -139,6 +146,7 @@ func (f flow) pattern(fallback string, keys ...string) (text, place string) {
 	if p == nil {
 		return fallback, mm2Default
 	}
+
 	if strings.Contains(p.text(), " #") || strings.Contains(p.text(), " //") {
 		f.refuse(p, "has a remark in its pattern, which then matches nothing; give the remark a line of its own")
 	}
@@ -146,10 +154,12 @@ func (f flow) pattern(fallback string, keys ...string) (text, place string) {
 	if text == "" {
 		return "", p.at()
 	}
+
 	compiled, err := filter.Compile(text)
 	if err != nil {
 		f.refuse(p, err.Error())
 	}
+
 	return compiled.String(), p.at()
 }
 
@@ -166,12 +176,14 @@ func (f flow) mirror(n naming, rename, whitelist, place string, blacklist ...str
 	} {
 		m.key(key).set(text, f.name)
 	}
+
 	m.key("whitelist").set(whitelist, place)
 	if p := f.get("replication.factor"); p == nil {
 		m.key("replication_factor").set("2", mm2Default)
 	} else if p.text() != "-1" {
 		p.copyTo(m.key("replication_factor"))
 	}
+
 	if text, place := f.pattern("", "config.properties.exclude", "config.properties.blacklist"); place != mm2Default {
 		m.key("exclude_settings").set(cmp.Or(text, "none"), place)
 	}
@@ -185,6 +197,7 @@ func (f flow) mirror(n naming, rename, whitelist, place string, blacklist ...str
 			m.key("groups_blacklist").set(excluded, excludedPlace)
 		}
 	}
+
 	f.locate(n, m)
 }
 
@@ -193,6 +206,7 @@ func (f flow) locate(n naming, m value) {
 	if n.checkpoints != f.source+".checkpoints.internal" {
 		m.key("mm2").key("checkpoints_topic").set(n.checkpoints, f.name)
 	}
+
 	if n.alias != f.source {
 		m.key("mm2").key("alias").set(cmp.Or(n.alias, `""`), f.name)
 	}
@@ -212,6 +226,7 @@ func (f flow) locate(n naming, m value) {
 			}
 		}
 	}
+
 	readReset(consumer.use("auto.offset.reset"), m)
 	readCodec(producer, m)
 }

@@ -62,10 +62,12 @@ func parseProperties(name string, data []byte) ([]*property, error) {
 	if utf8.Valid(data) {
 		fallback = unicode.UTF8.NewDecoder()
 	}
+
 	data, _, err := transform.Bytes(unicode.BOMOverride(fallback), data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w; save it as UTF-8", name, err)
 	}
+
 	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), "\n")
 	var all []*property
 	index := map[string]int{}
@@ -94,6 +96,7 @@ func parseProperties(name string, data []byte) ([]*property, error) {
 			return nil, fmt.Errorf("%s has more than %d keys", name, maxProperties)
 		}
 	}
+
 	return all, nil
 }
 
@@ -111,6 +114,7 @@ func logicalLine(lines []string, i int) (string, int) {
 		}
 		joined.WriteString(line[:len(line)-1])
 	}
+
 	return joined.String(), i
 }
 
@@ -121,6 +125,7 @@ func splitProperty(line string) (key, value string, err error) {
 			end++
 		}
 	}
+
 	end = min(end, len(line))
 	value = strings.TrimLeft(line[end:], blanks)
 	if value != "" && (value[0] == '=' || value[0] == ':') {
@@ -131,6 +136,7 @@ func splitProperty(line string) (key, value string, err error) {
 	if err != nil {
 		return "", "", err
 	}
+
 	value, err = unescape(value)
 	return key, value, err
 }
@@ -155,6 +161,7 @@ func unescape(text string) (string, error) {
 		}
 		out = append(out, unit)
 	}
+
 	return string(utf16.Decode(out)), nil
 }
 

@@ -66,6 +66,7 @@ func (s *propertiesFile) provide(provider, path, key string) (string, error) {
 	} else if kind != "FileConfigProvider" && kind != "DirectoryConfigProvider" {
 		return "", fmt.Errorf("%s.class is not Kafka's FileConfigProvider, DirectoryConfigProvider or EnvVarConfigProvider; mount the secret as a file", provider)
 	}
+
 	allowed := splitList(s.byKey[provider+".param.allowed.paths"].text())
 	if len(allowed) > 0 && !slices.ContainsFunc(allowed, func(dir string) bool {
 		within, err := filepath.Rel(dir, path)
@@ -73,6 +74,7 @@ func (s *propertiesFile) provide(provider, path, key string) (string, error) {
 	}) {
 		return "", errors.New("allowed.paths does not cover it")
 	}
+
 	if kind == "DirectoryConfigProvider" {
 		if filepath.Base(key) != key {
 			return "", errors.New("the key must name a file in that directory")
@@ -80,16 +82,19 @@ func (s *propertiesFile) provide(provider, path, key string) (string, error) {
 		data, err := readFile(filepath.Join(path, key))
 		return string(data), err
 	}
+
 	data, err := readFile(path)
 	if err != nil {
 		return "", err
 	}
+
 	all, err := parseProperties(path, data)
 	if at := slices.IndexFunc(all, func(p *property) bool { return p.key == key }); at >= 0 {
 		return all[at].value, nil
 	} else if err == nil {
 		err = errors.New("the file has no such key")
 	}
+
 	return "", err
 }
 

@@ -32,16 +32,19 @@ func newCheck() *cobra.Command {
 		} else if printOnly {
 			return output(cmd, map[string]string{"yaml": cfg.YAML(false)}, func(w io.Writer) { fmt.Fprint(w, printable(cfg.YAML(true))) })
 		}
+
 		result := checked{Config: cfg.Hash(), Keys: cfg.Keys}
 		if !offline {
 			result.Preflight = mirror.Check(cmd.Context(), cfg)
 		}
+
 		if err := checkSpool(cfg); err != nil {
 			result.Findings = append(result.Findings, status.Finding{Kind: "spool", Subject: cfg.Spool.Dir, Text: err.Error()})
 		}
 		if err := output(cmd, result, func(w io.Writer) { printCheck(w, result) }); err != nil || !slices.ContainsFunc(result.Findings, func(f status.Finding) bool { return !f.Warning }) {
 			return err
 		}
+
 		return exitWith(exitNo, errors.New("the check failed"))
 	}
 	addConfigFlags(cmd)
@@ -74,12 +77,14 @@ func printCheck(w io.Writer, c checked) {
 			}
 		}
 	}
+
 	rows("PLACE\tKEY\tIS", len(c.Keys), func(i int) string {
 		if k := c.Keys[i]; k.Ignored != "" {
 			return fmt.Sprintf("%s\t%s\tignored: %s", k.Place, k.Name, k.Ignored)
 		}
 		return fmt.Sprintf("%s\t%s\tused", c.Keys[i].Place, c.Keys[i].Name)
 	})
+
 	for _, cluster := range c.Clusters {
 		rows(printable(fmt.Sprintf("Cluster %s, id %s", cluster.Name, cmp.Or(cluster.ID, "unknown"))), len(cluster.Brokers), func(i int) string {
 			if b := cluster.Brokers[i]; b.Error == "" {
@@ -88,10 +93,12 @@ func printCheck(w io.Writer, c checked) {
 			return fmt.Sprintf("  %s\tfailed at %s", cluster.Brokers[i].Address, cluster.Brokers[i].Stage)
 		})
 	}
+
 	rows("SOURCE\tTOPIC\tTARGET\tAS\tBECAUSE", len(c.Topics), func(i int) string {
 		t := c.Topics[i]
 		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s", t.Source, t.Topic, t.Target, cmp.Or(t.TargetTopic, "(left out)"), t.Reason)
 	})
+
 	errs := 0
 	for _, f := range c.Findings {
 		level := "warning"
@@ -100,5 +107,6 @@ func printCheck(w io.Writer, c checked) {
 		}
 		fmt.Fprintln(w, printable(fmt.Sprintf("%s: %s: %s: %s", level, f.Kind, f.Subject, f.Text)))
 	}
+
 	fmt.Fprintf(w, "Configuration %s: %d errors, %d warnings.\n", c.Config, errs, len(c.Findings)-errs)
 }

@@ -28,6 +28,7 @@ func newCleanerAction(action control.Action, use, short string) *cobra.Command {
 		} else if len(all) == 0 && c.Selection != (control.Selection{}) {
 			return exitWith(exitNo, errors.New("no compacted partition matches"))
 		}
+
 		return output(cmd, all, func(w io.Writer) {
 			if c.DryRun {
 				fmt.Fprintf(w, "would %s:\n", action)
@@ -39,9 +40,11 @@ func newCleanerAction(action control.Action, use, short string) *cobra.Command {
 			}
 		})
 	})
+
 	addSelectionFlags(cmd)
 	if action != "" {
 		cmd.Flags().BoolVar(&c.DryRun, "dry-run", false, "list what would change")
 	}
+
 	return cmd
 }

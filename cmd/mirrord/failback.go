@@ -23,17 +23,20 @@ func newFailback() *cobra.Command {
 		} else if (opt.Stranded == mirror.ExportStranded) != (opt.ExportFile != "") {
 			return errors.New("--stranded export and --export-file go together")
 		}
+
 		opt.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 		out, failure := mirror.Failback(cmd.Context(), cfg, opt)
 		if failure != nil && out.Stranded == nil {
 			return cannotTell(failure)
 		}
+
 		if err := output(cmd, out, func(w io.Writer) { printFailback(w, out) }); err != nil || failure != nil {
 			return cmp.Or(err, cannotTell(failure))
 		}
 		if slices.ContainsFunc(out.Groups, func(g status.Group) bool { return g.Exception() != "" }) {
 			return exitWith(exitNo, errors.New("the mirror is restored, but some consumer groups' offsets were not moved back; the NOTE column says why"))
 		}
+
 		return nil
 	})
 	addScopeFlags(cmd, &opt.Scope)
@@ -49,10 +52,12 @@ func printFailback(w io.Writer, out status.Failback) {
 		fmt.Fprintln(w, "No topic is promoted, so there is nothing to fail back.")
 		return
 	}
+
 	fmt.Fprintln(w, "TOPIC\tPARTITION\tSTRANDED RECORDS\tFROM OFFSET\tBEFORE OFFSET")
 	for _, s := range out.Stranded {
 		fmt.Fprintf(w, "%s\t%d\t%d\t%d\t%d\n", printable(s.Topic), s.Partition, s.Records, s.From, s.To)
 	}
+
 	fmt.Fprintf(w, "\n%d records were copied back.\n", out.CopiedBack)
 	if out.Restored {
 		fmt.Fprint(w, "The forward mirror is restored.\n\n")

@@ -23,6 +23,7 @@ func newFailover() *cobra.Command {
 		if noWait {
 			opt.Wait = 0
 		}
+
 		var done func()
 		opt.Progress, done = showProgress(cmd, "partitions drained")
 		out, err := mirror.Failover(cmd.Context(), cfg, opt)
@@ -30,6 +31,7 @@ func newFailover() *cobra.Command {
 		if err != nil {
 			return cannotTell(err)
 		}
+
 		if err := output(cmd, out, func(w io.Writer) { printFailover(w, out, opt.DryRun) }); err != nil {
 			return err
 		}
@@ -37,6 +39,7 @@ func newFailover() *cobra.Command {
 			slices.ContainsFunc(out.Groups, func(g status.Group) bool { return g.Exception() != "" }) {
 			return exitWith(exitNo, errors.New("some partitions were not promoted, or some consumer groups' offsets were not moved; fix the cause and run this again"))
 		}
+
 		return nil
 	})
 	addScopeFlags(cmd, &opt.Scope)
@@ -51,6 +54,7 @@ func printFailover(w io.Writer, out status.Failover, dryRun bool) {
 	if dryRun {
 		fmt.Fprintln(w, "This is a dry run, and nothing was changed.")
 	}
+
 	fmt.Fprintln(w, "TOPIC\tPARTITION\tSOURCE BOUNDARY\tTARGET BOUNDARY\tNOTHING KNOWN AFTER\tMISSING")
 	for _, b := range out.Partitions {
 		fmt.Fprintf(w, "%s\t%d\t", printable(b.TargetTopic), b.Partition)
@@ -67,6 +71,7 @@ func printFailover(w io.Writer, out status.Failover, dryRun bool) {
 		}
 		fmt.Fprintf(w, "%d\t%d\t%s\t%s\n", b.SourceOffset, b.TargetOffset, known, cmp.Or(strings.Join(missing, ", "), "none known"))
 	}
+
 	fmt.Fprintln(w)
 	printGroups(w, out.Groups...)
 }
@@ -78,6 +83,7 @@ func printGroups(w io.Writer, groups ...status.Group) {
 		}
 		return fmt.Sprint(*known)
 	}
+
 	fmt.Fprintln(w, "GROUP\tTOPIC\tPARTITION\tON THE SOURCE\tON THE TARGET\tTRANSLATED\tNOTE")
 	for _, g := range groups {
 		for _, c := range g.Commits {

@@ -19,12 +19,14 @@ func addConfigFlags(cmd *cobra.Command) {
 	for _, flag := range config.Flags() {
 		cmd.Flags().String(flag.Name, "", flag.Usage)
 	}
+
 	cmd.Flags().StringSlice("clusters", nil, "of a MirrorMaker 2 file, only the flows into these `ALIASES`")
 	cmd.Flags().Bool("new.consumer", false, "accepted; it has no effect")
 	for _, flag := range config.MirrorMakerFlags() {
 		cmd.Flags().String(flag.Name, "", flag.Usage)
 		cmd.Flags().Lookup(flag.Name).Hidden = cmd.Name() != "mirrord"
 	}
+
 	cmd.Flags().Lookup("new.consumer").Hidden = true
 	cobra.CheckErr(cmd.MarkFlagDirname("spool-dir"))
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("compression", cobra.FixedCompletions(strings.Fields("keep none gzip snappy lz4 zstd"), cobra.ShellCompDirectiveNoFileComp)))
@@ -51,10 +53,12 @@ func loadConfig(cmd *cobra.Command, partial bool) (*config.Config, error) {
 			in.Flags[flag.Name] = given.Value.String()
 		}
 	}
+
 	cfg, err := config.Load(in)
 	if err == nil && !partial {
 		err = auth.Check(cfg) // a command for one side must not need the other's stores
 	}
+
 	return cfg, err
 }
 

@@ -44,6 +44,7 @@ func newFleetLeave() *cobra.Command {
 		if err == nil && !cancel && slices.ContainsFunc(members, func(m status.Member) bool { return m.Self && !hasSuccessor(members, m) }) {
 			err = exitWith(exitNo, errors.New("no other daemon is active to take over the partitions; start one first"))
 		}
+
 		if err == nil && !dryRun {
 			_, err = control.Leave.Call(cmd.Context(), cfg.Spool.Dir, !cancel)
 			err = exitWith(exitCannotTell, err)
@@ -51,6 +52,7 @@ func newFleetLeave() *cobra.Command {
 				members, err = awaitEmpty(cmd, cfg, time.Now().Add(timeout), ownLanes(members))
 			}
 		}
+
 		if err != nil {
 			return err
 		}
@@ -63,6 +65,7 @@ func newFleetLeave() *cobra.Command {
 			}
 		})
 	})
+
 	cmd.Flags().BoolVar(&cancel, "cancel", false, "stop leaving, and take partitions again")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show what would move")
 	cmd.Flags().DurationVar(&timeout, "timeout", 5*time.Minute, "stop waiting after this `DURATION`; the daemon goes on leaving")

@@ -29,17 +29,20 @@ func newLaneAction(action control.Action, short string) *cobra.Command {
 		if err != nil {
 			return exitWith(exitCannotTell, err)
 		}
+
 		if len(outcomes) == 0 {
 			return exitWith(exitNo, errors.New("no partition matches; give the topic's name on the source"))
 		}
 		if err := output(cmd, outcomes, func(w io.Writer) { printOutcomes(w, c, outcomes) }); err != nil {
 			return err
 		}
+
 		if slices.ContainsFunc(outcomes, func(o control.LaneOutcome) bool { return o.Error != "" }) {
 			return exitWith(exitNo, fmt.Errorf("%s failed on some partitions", action))
 		}
 		return nil
 	})
+
 	flags := cmd.Flags()
 	addSelectionFlags(cmd)
 	flags.StringVar(&c.Target, "to", "", "only this target, by `NAME`")
@@ -48,6 +51,7 @@ func newLaneAction(action control.Action, short string) *cobra.Command {
 		flags.Int64Var(&offset, "offset", 0, "the source `OFFSET` that mirrord status names")
 		require(cmd, "topic", "partition", "offset")
 	}
+
 	return cmd
 }
 

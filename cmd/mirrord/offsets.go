@@ -33,6 +33,7 @@ func newOffsets() *cobra.Command {
 	for _, flag := range []string{"offset", "partition", "reverse", "target-topic"} {
 		translate.MarkFlagsMutuallyExclusive("group", flag)
 	}
+
 	return newGroup("offsets", "Work with the offset map", translate)
 }
 
@@ -42,10 +43,12 @@ func translateOffsets(cmd *cobra.Command, cfg *config.Config, q mirror.Query) er
 	} else if slices.Min(q.Offsets) < 0 || q.Partition < 0 {
 		return errors.New("--partition and --offset cannot be negative")
 	}
+
 	all, err := mirror.Translate(cmd.Context(), cfg, q)
 	if err != nil {
 		return cannotTell(err)
 	}
+
 	return output(cmd, all, func(w io.Writer) {
 		for _, t := range all {
 			if q.Reverse {

@@ -26,6 +26,7 @@ func newRehearse() *cobra.Command {
 		if err != nil {
 			return cannotTell(err)
 		}
+
 		if err = output(cmd, r, func(w io.Writer) { fmt.Fprint(w, markdown(r)) }); err == nil && !dryRun {
 			err = exitWith(exitNo, fileReport(cmd, dir, r))
 		}
@@ -35,6 +36,7 @@ func newRehearse() *cobra.Command {
 		case r.NotGraded != "":
 			return cannotTell(fmt.Errorf("the rehearsal ran but was not graded: %s", r.NotGraded))
 		}
+
 		return exitWith(exitNo, errors.New("the rehearsal failed"))
 	})
 	addScopeFlags(cmd, &scope)
@@ -56,6 +58,7 @@ func fileReport(cmd *cobra.Command, dir string, r status.Rehearsal) error {
 	if err := os.WriteFile(stem+".json", data, 0o640); err != nil {
 		return err
 	}
+
 	if err := os.WriteFile(stem+".md", []byte(markdown(r)), 0o640); err != nil {
 		return err
 	}
@@ -77,6 +80,7 @@ func markdown(r status.Rehearsal) string {
 	} else if r.NotGraded != "" {
 		verdict, risk = "not graded: "+cell(r.NotGraded), "unknown"
 	}
+
 	fmt.Fprintf(&text, "# Failover rehearsal on %s, %s\n\n- Verdict: %s\n- Time to recover: %.1f s\n- Data at risk: %s\n- Partitions: %d\n",
 		r.Target, formatMillis(r.Time.UnixMilli()), verdict, r.RecoverySeconds, risk, len(r.Partitions))
 	for _, p := range r.Partitions {
@@ -84,6 +88,7 @@ func markdown(r status.Rehearsal) string {
 			fmt.Fprintf(&text, "- Not ready: %s\n", cell(fmt.Sprintf("%s-%d: %s", p.Topic, p.Partition, p.Error)))
 		}
 	}
+
 	text.WriteString("\n| Group | Read | Skipped | Repeated | Wrong | Not moved |\n|---|---|---|---|---|---|\n")
 	for _, g := range r.Groups {
 		grades := fmt.Sprintf("%d | %d | %d", g.Skipped, g.Repeated, g.Wrong)
@@ -92,5 +97,6 @@ func markdown(r status.Rehearsal) string {
 		}
 		fmt.Fprintf(&text, "| %s | %d | %s | %s |\n", cell(g.Name), g.Read, grades, cell(cmp.Or(g.Exception(), "no")))
 	}
+
 	return text.String()
 }

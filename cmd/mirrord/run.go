@@ -32,6 +32,7 @@ func makeRunnable(cmd *cobra.Command) {
 		if err != nil {
 			return err
 		}
+
 		s := &service{log: log, load: func() (*config.Config, error) { return loadConfig(cmd, false) }}
 		cfg, err := s.load()
 		if err != nil {
@@ -39,6 +40,7 @@ func makeRunnable(cmd *cobra.Command) {
 		} else if *once && cfg.Fleet != "" {
 			return errors.New("--once does not go with a fleet; run the daemons, and use `mirrord wait`")
 		}
+
 		return exitWith(exitNo, s.run(cmd.Context(), cfg, *once))
 	}
 }

@@ -101,6 +101,7 @@ func (s *service) run(ctx context.Context, cfg *config.Config, once bool) (err e
 	if err := s.open(cfg); err != nil {
 		return err
 	}
+
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
 	var servers errgroup.Group
 	defer func() {
@@ -111,6 +112,7 @@ func (s *service) run(ctx context.Context, cfg *config.Config, once bool) (err e
 	if err != nil {
 		return err
 	}
+
 	s.log.Info("started", "version", s.about.Version, "config", s.about.ConfigHash, "spool", cfg.Spool.Dir, "listen", address)
 	defer s.log.Info("stopped")
 	for {
@@ -146,11 +148,13 @@ func (s *service) serve(ctx context.Context, servers *errgroup.Group) (address s
 		}
 		servers.Go(func() error { return httpapi.Serve(ctx, listener, httpapi.Handler(s)) })
 	}
+
 	if socket, err := control.Listen(s.cfg.Spool.Dir); err != nil {
 		s.log.Warn("commands such as `mirrord status` will not reach this daemon", "error", err)
 	} else {
 		servers.Go(func() error { return httpapi.Serve(ctx, socket, s.commands()) })
 	}
+
 	return address, nil
 }
 
@@ -160,10 +164,12 @@ func (s *service) commands() http.Handler {
 		d, _ := s.current()
 		return d.Command(ctx, c)
 	})
+
 	control.Cleaner.Handle(mux, func(ctx context.Context, c control.CleanerCommand) []status.Cleaning {
 		d, _ := s.current()
 		return d.Clean(ctx, c)
 	})
+
 	control.Status.Handle(mux, func(context.Context, struct{}) status.Report { return s.Status() })
 	control.Leave.Handle(mux, func(_ context.Context, leaving bool) (none struct{}) {
 		s.mu.Lock()
@@ -172,6 +178,7 @@ func (s *service) commands() http.Handler {
 		s.daemon.Leave(leaving)
 		return none
 	})
+
 	return mux
 }
 
@@ -184,6 +191,7 @@ func (s *service) mirror(ctx context.Context, hangUps <-chan os.Signal, once boo
 		defer stop()
 		err = s.daemon.Run(running, once)
 	})
+
 	for next == nil && running.Err() == nil {
 		select {
 		case <-hangUps:
@@ -191,6 +199,7 @@ func (s *service) mirror(ctx context.Context, hangUps <-chan os.Signal, once boo
 		case <-running.Done():
 		}
 	}
+
 	if next == nil {
 		s.tell(systemd.SdNotifyStopping)
 	}
@@ -212,6 +221,7 @@ func (s *service) reload(once bool) *config.Config {
 		s.tell(systemd.SdNotifyReloading)
 		return next
 	}
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.keepOld(err)

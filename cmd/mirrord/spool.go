@@ -68,6 +68,7 @@ func verifySpool(cmd *cobra.Command, s *inspect.Spool) error {
 	if err != nil {
 		return exitWith(exitCannotTell, err)
 	}
+
 	err = output(cmd, verdict, func(w io.Writer) {
 		for _, d := range verdict.Damage {
 			fmt.Fprint(w, printable(d.File))
@@ -78,6 +79,7 @@ func verifySpool(cmd *cobra.Command, s *inspect.Spool) error {
 		}
 		fmt.Fprintf(w, "checked %s in %d partitions: %d damaged files\n", humanBytes(verdict.Bytes), verdict.Logs, len(verdict.Damage))
 	})
+
 	if err == nil && len(verdict.Damage) > 0 {
 		return exitWith(exitNo, errors.New("the spool is damaged; the daemon fetches such ranges again when it reaches them, if the source still has them"))
 	}
@@ -94,12 +96,14 @@ func newSpoolDump() *cobra.Command {
 				return err
 			}
 		}
+
 		out := bufio.NewWriter(cmd.OutOrStdout())
 		show := func(e inspect.Entry) error { return printEntry(out, e) }
 		if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
 			encoder := json.NewEncoder(out)
 			show = func(e inspect.Entry) error { return encoder.Encode(e) }
 		}
+
 		return exitWith(exitNo, errors.Join(s.Dump(cmd.Context(), opt, show), out.Flush()))
 	})
 	cmd.Flags().Int64Var(&opt.Offset, "offset", 0, "start at this source `OFFSET`")
@@ -118,6 +122,7 @@ func printEntry(w io.Writer, e inspect.Entry) (err error) {
 		}
 		return strconv.Quote(string(b))
 	}
+
 	fmt.Fprintf(w, "partition=%s ", strings.ReplaceAll(partitionName(e.Partition, e.Generation), " ", ""))
 	switch b, r := e.Batch, e.Record; {
 	case b != nil:
@@ -132,6 +137,7 @@ func printEntry(w io.Writer, e inspect.Entry) (err error) {
 	default:
 		_, err = fmt.Fprintf(w, "offsets=%d-%d gap=%s\n", e.Gap.From, e.Gap.To-1, e.Gap.Reason)
 	}
+
 	return err
 }
 
@@ -143,6 +149,7 @@ func newSpoolEstimate() *cobra.Command {
 		} else if len(cfg.Clusters[cfg.Mirrors[0].Source].Brokers) == 0 {
 			return errors.New("name the source's brokers with --source or --config")
 		}
+
 		progress, done := showProgress(cmd, "topics")
 		all, err := inspect.Estimates(cmd.Context(), cfg, selection(cmd), sampleMiB<<20, progress)
 		done()
@@ -151,6 +158,7 @@ func newSpoolEstimate() *cobra.Command {
 		} else if len(all) == 0 {
 			return exitWith(exitNo, errors.New("no source topic matches; patterns must match the whole name"))
 		}
+
 		return output(cmd, all, func(w io.Writer) { printEstimates(w, all) })
 	})
 	addSelectionFlags(cmd)

@@ -40,12 +40,14 @@ func newStatus() *cobra.Command {
 			}
 		}
 	})
+
 	// The folder is all that it needs, and the file may be what is broken.
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		if cmd.Flags().Changed("spool-dir") {
 			cmd.Flags().Lookup("config").Changed = false
 			return os.Unsetenv("MIRRORD_CONFIG")
 		}
+
 		return nil
 	}
 	addSelectionFlags(cmd)
@@ -66,6 +68,7 @@ func showStatus(cmd *cobra.Command, cfg *config.Config, limit int, redraw bool) 
 	if err != nil {
 		return err
 	}
+
 	chosen := selection(cmd)
 	r.Lanes = slices.DeleteFunc(r.Lanes, func(l status.Lane) bool { return !chosen.Selects(l.Source, l.Topic, l.Partition) })
 	slices.SortFunc(r.Lanes, status.Worse)
@@ -78,6 +81,7 @@ func showStatus(cmd *cobra.Command, cfg *config.Config, limit int, redraw bool) 
 	}); err != nil {
 		return err
 	}
+
 	switch {
 	case slices.ContainsFunc(r.Clusters, func(c status.Cluster) bool { return !c.Up }):
 		return exitWith(exitNo, errors.New("a cluster does not answer"))
@@ -86,6 +90,7 @@ func showStatus(cmd *cobra.Command, cfg *config.Config, limit int, redraw bool) 
 	case r.Lanes[0].State != status.Running:
 		return exitWith(exitNo, errors.New("not every partition is being mirrored"))
 	}
+
 	return nil
 }
 
@@ -115,26 +120,31 @@ func printSummary(w io.Writer, r status.Report) {
 		}
 		return duration(new(r.Time.Sub(*t).Seconds()), "") + " ago"
 	}
+
 	line := func(text string) { fmt.Fprintln(w, printable(text)) }
 	line(fmt.Sprintf("mirrord %s, configuration %s, started %s", r.Daemon.Version, r.Daemon.ConfigHash, ago(&r.Daemon.Started)))
 	if r.Daemon.ReloadError != "" {
 		line("The last reload failed: " + r.Daemon.ReloadError)
 	}
+
 	for _, c := range r.Clusters {
 		if !c.Up {
 			line(fmt.Sprintf("Cluster %s is down, last reached %s: %s", c.Name, ago(c.LastContact), c.Error))
 		}
 	}
+
 	line(fmt.Sprintf("Spool: %s of %s, full in: %s", humanBytes(r.Spool.Bytes), humanBytes(r.Spool.MaxBytes), duration(r.Spool.HeadroomSeconds, "not growing")))
 	for _, sync := range r.GroupSyncs {
 		line(fmt.Sprintf("Consumer groups to %s: %d, synced %s", sync.Target, len(sync.Groups), ago(sync.LastSuccess)))
 	}
+
 	for _, m := range r.Fleet {
 		line(fmt.Sprintf("Daemon %s is %s, with %d lanes to %s", m.Name, m.State, m.Lanes, m.Target))
 	}
 	for _, d := range r.Drift[:min(len(r.Drift), 5)] {
 		line(fmt.Sprintf("Topic config drift: %s of %s is %s on the source and %s on %s", d.Setting, d.TargetTopic, d.OnSource, d.OnTarget, d.Target))
 	}
+
 	line("\nMIRROR\tLANES\tLAG\tWAITING\tRECORDS/S\tCAUGHT UP IN\tRETENTION OVERTAKES IN\tLOST\tREPEATED")
 	for _, f := range status.Flows(r.Lanes, false) {
 		lanes, slack, headroom := "", "not shrinking", "never"
@@ -166,6 +176,7 @@ func printLanes(w io.Writer, r status.Report, limit int) {
 		fmt.Fprintln(w, printable(fmt.Sprintf("%s\t%d\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s", l.Topic, l.Partition, l.Target, l.State, l.Since.UTC().Format(time.RFC3339),
 			count(l.LagRecords), duration(l.LagSeconds, "unknown"), count(l.IngestLagRecords), count(l.DrainLagRecords), mark)))
 	}
+
 	if rest := len(r.Lanes) - limit; rest > 0 {
 		fmt.Fprintf(w, "... and %d more, none worse; see --limit\n", rest)
 	}

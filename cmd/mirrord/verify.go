@@ -25,6 +25,7 @@ func newVerify() *cobra.Command {
 				}
 			}
 		}
+
 		if !opt.Until.IsZero() && !opt.Since.Before(opt.Until) {
 			return errors.New("--since must be before --until")
 		}
@@ -35,6 +36,7 @@ func newVerify() *cobra.Command {
 		if err != nil {
 			return cannotTell(err)
 		}
+
 		switch err := output(cmd, all, func(w io.Writer) { printComparisons(w, all) }); {
 		case err != nil:
 			return err
@@ -43,6 +45,7 @@ func newVerify() *cobra.Command {
 		case slices.ContainsFunc(all, func(c status.Comparison) bool { return c.Error != "" }):
 			return cannotTell(errors.New("some partitions could not be compared to their end"))
 		}
+
 		return nil
 	})
 	addScopeFlags(cmd, &opt.Scope)

@@ -21,6 +21,7 @@ func newWait() *cobra.Command {
 		if err != nil {
 			return cannotTell(err)
 		}
+
 		return output(cmd, map[string]int{"delivered_lanes": lanes}, func(w io.Writer) { fmt.Fprintf(w, "all %d lanes are delivered\n", lanes) })
 	})
 	addScopeFlags(cmd, &scope)
