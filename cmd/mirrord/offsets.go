@@ -51,16 +51,16 @@ func translateOffsets(cmd *cobra.Command, cfg *config.Config, q mirror.Query) er
 
 	return output(cmd, all, func(w io.Writer) {
 		for _, t := range all {
-			if q.Reverse {
+			switch {
+			case q.Reverse:
 				fmt.Fprintln(w, t.SourceOffset)
-			} else if t.TargetPartition != nil {
+			case t.TargetPartition != nil:
 				fmt.Fprintf(w, "%d:%d\n", *t.TargetPartition, t.TargetOffset)
-				continue
-			}
-
-			fmt.Fprintln(w, t.TargetOffset)
-			if t.Shortfall > 0 {
-				cmd.PrintErrf("%d is the end of what was delivered, which is %d source offsets short of %d\n", t.TargetOffset, t.Shortfall, t.SourceOffset)
+			default:
+				fmt.Fprintln(w, t.TargetOffset)
+				if t.Shortfall > 0 {
+					cmd.PrintErrf("%d is the end of what was delivered, which is %d source offsets short of %d\n", t.TargetOffset, t.Shortfall, t.SourceOffset)
+				}
 			}
 		}
 	})
