@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"mirrord/internal/kafka"
-	"mirrord/mirror/internal/drain"
+	"mirrord/mirror/internal/checkpoint"
 	"mirrord/mirror/internal/ingest"
 	"mirrord/spool"
 )
@@ -20,10 +20,12 @@ func Cursors(s *spool.Spool) (map[*spool.Log]map[string]int64, error) {
 			generations[id.Source] = map[kafka.TopicPartition][]*spool.Log{}
 		}
 		tp := kafka.TopicPartition{Topic: id.Topic, Partition: id.Partition}
-		generations[id.Source][tp], all[l] = append(generations[id.Source][tp], l), map[string]int64{}
+		generations[id.Source][tp] = append(generations[id.Source][tp], l)
+		all[l] = map[string]int64{}
 	}
+
 	for source, partitions := range generations {
-		targets, err := drain.Cursors(s, source)
+		targets, err := checkpoint.Needs(s, source)
 		if err != nil {
 			return nil, err
 		}

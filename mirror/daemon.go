@@ -22,8 +22,9 @@ import (
 	"mirrord/internal/notice"
 	"mirrord/internal/pause"
 	"mirrord/internal/status"
-	"mirrord/mirror/internal/drain"
 	"mirrord/mirror/internal/ingest"
+	"mirrord/mirror/internal/link"
+	"mirrord/mirror/internal/mm2"
 	"mirrord/mirror/internal/policy"
 	"mirrord/mirror/internal/retention"
 	"mirrord/spool"
@@ -42,7 +43,7 @@ type Daemon struct {
 	workspaces *memory.Workspaces
 	sources    []*ingest.Source
 	retention  []*retention.Service // one for each source
-	links      []*drain.Link
+	links      []*link.Link
 	cleaner    *compaction.Cleaner
 	timings    *metrics.Timings
 	changed    pause.Signal
@@ -64,46 +65,39 @@ func Open(cfg *config.Config, log *slog.Logger) (*Daemon, error) {
 		log = slog.New(slog.DiscardHandler)
 	}
 
-	var timings *metrics.Timings
+	d := &Daemon{cfg: cfg, log: log, workspaces: memory.NewWorkspaces(cfg.Memory), changed: pause.NewSignal()}
 	if cfg.HTTP.Listen != "" || cfg.Metrics.Pushes() {
-		timings = metrics.NewTimings()
+		d.timings = metrics.NewTimings()
 	}
-	disk, err := spool.Open(spool.Options{
-		FS:  timings.Disk(),
-		Dir: cfg.Spool.Dir, MoreDirs: cfg.SpoolDirs(), MaxBytes: cfg.Spool.MaxBytes, SegmentBytes: cfg.Spool.SegmentBytes, Logger: log,
+	d.spool, err = spool.Open(spool.Options{
+		Dir:          cfg.Spool.Dir,
+		MoreDirs:     cfg.SpoolDirs(),
+		MaxBytes:     cfg.Spool.MaxBytes,
+		SegmentBytes: cfg.Spool.SegmentBytes,
+		Logger:       log,
+		FS:           d.timings.Disk(),
 	})
 	if err != nil {
 		return nil, err
 	}
-	d := &Daemon{cfg: cfg, timings: timings, log: log, spool: disk, workspaces: memory.NewWorkspaces(cfg.Memory), changed: pause.NewSignal()}
-	owner, flows := newOwner(), flowsOf(cfg)
-	if cfg.Fleet != "" {
-		if owner, err = newMember(disk); err != nil {
-			return nil, errors.Join(err, disk.Close())
-		}
+	owner, err := d.newOwner()
+	if err != nil {
+		return nil, errors.Join(err, d.spool.Close())
 	}
-	for _, name := range flows.sources() {
-		source := d.openSource(name, flows)
-		var links []*drain.Link
-		for _, f := range flows.from(name) {
-			links = append(links, d.openLink(source, f, owner, len(flows)))
-		}
-		source.Origins = newOrigins(cfg, name, source.Kafka().ID(), func(target string) string {
-			return links[slices.IndexFunc(links, func(k *drain.Link) bool { return k.Target.Name == target })].TargetID()
-		})
-		source.Attach(func(p *ingest.Partition) {
-			for _, link := range links {
-				link.Attach(p)
-			}
-		})
-		d.sources, d.links = append(d.sources, source), append(d.links, links...)
-		d.retention = append(d.retention, retention.New(source, cfg.Spool.RetentionCheckInterval))
+
+	pairs := link.PairsOf(cfg)
+	for _, name := range pairs.Sources() {
+		d.addSource(name, pairs, owner)
 	}
 	d.cleaner = compaction.New(compaction.Options{
-		Threads: cfg.Cleaner.Threads, DedupeBytes: cfg.Cleaner.DedupeBuffer, BytesPerSecond: cfg.Cleaner.MaxIO,
-		ExpansionLimit: d.workspaces.Limit(), Logger: log, Candidates: d.compactable,
+		Threads:        cfg.Cleaner.Threads,
+		DedupeBytes:    cfg.Cleaner.DedupeBuffer,
+		BytesPerSecond: cfg.Cleaner.MaxIO,
+		ExpansionLimit: d.workspaces.Limit(),
+		Logger:         log,
+		Candidates:     d.compactable,
 	})
-	d.reportStranded()
+	d.reportUnselected()
 	return d, nil
 }
 
@@ -118,50 +112,79 @@ func (d *Daemon) compactable() (all []compaction.Candidate) {
 // quarter for sending, a sixteenth for reading targets, and the rest for
 // workspaces, bookkeeping and the collector.
 
-func (d *Daemon) openSource(name string, all flows) *ingest.Source {
+// addSource opens a source with its links, and gives those the partitions that the spool knows.
+func (d *Daemon) addSource(name string, pairs link.Pairs, owner string) {
+	source := d.openSource(name, pairs)
+	var links []*link.Link
+	for _, pair := range pairs.From(name) {
+		links = append(links, link.New(link.Options{
+			Pair:       pair,
+			Config:     d.cfg,
+			Ingest:     source,
+			Spool:      d.spool,
+			Workspaces: d.workspaces,
+			Timings:    d.timings,
+			Log:        d.log.With("source", pair.Source, "target", pair.Target),
+			Owner:      owner,
+			SendMemory: d.cfg.Memory / 4 / int64(len(pairs)),
+			ReadMemory: d.cfg.Memory / 16 / int64(len(pairs)),
+			Changed:    d.changed.Raise,
+		}))
+	}
+
+	source.Origins = link.NewOrigins(d.cfg, source.Kafka(), func(target string) string {
+		at := slices.IndexFunc(links, func(k *link.Link) bool { return k.Target == target })
+		return links[at].TargetID()
+	})
+	source.Attach(func(p *ingest.Partition) {
+		for _, k := range links {
+			k.Attach(p)
+		}
+	})
+
+	d.sources = append(d.sources, source)
+	d.links = append(d.links, links...)
+	d.retention = append(d.retention, retention.New(source, d.cfg.Spool.RetentionCheckInterval))
+}
+
+func (d *Daemon) openSource(name string, pairs link.Pairs) *ingest.Source {
 	var mirrors []*config.Mirror
-	for _, f := range all.from(name) {
-		mirrors = append(mirrors, f.mirrors...)
+	for _, pair := range pairs.From(name) {
+		mirrors = append(mirrors, pair.Mirrors...)
 	}
 	quickest := slices.MinFunc(mirrors, func(a, b *config.Mirror) int { return cmp.Compare(a.RefreshInterval, b.RefreshInterval) })
+	fetchMemory := d.cfg.Memory / 4 / int64(len(pairs.Sources()))
+
 	return ingest.Open(ingest.Options{
-		Cluster: d.clusterOptions(name, d.cfg.Memory/4/int64(len(all.sources()))),
-		Spool:   d.spool, Workspaces: d.workspaces, Log: d.log.With("source", name), Refresh: quickest.RefreshInterval,
-		Policy: func(topic string, settings map[string]string) *policy.Policy {
-			return policy.For(d.cfg, name, topic, settings)
+		Cluster:    clusters.Options(d.cfg, name, fetchMemory, d.timings),
+		Spool:      d.spool,
+		Workspaces: d.workspaces,
+		Log:        d.log.With("source", name),
+		Refresh:    quickest.RefreshInterval,
+		Policy: func(topic string, configs map[string]string) *policy.Policy {
+			return policy.For(d.cfg, name, topic, configs)
 		},
-		Selects: func(topic string) (selected bool, failure error) {
-			for _, m := range mirrors {
-				matches, err := m.Topics.Match(topic)
-				sent := matches && slices.ContainsFunc(m.Targets, func(target string) bool { return d.cfg.Sends(m, target, topic) })
-				selected, failure = selected || sent, cmp.Or(failure, err)
-			}
-			return selected, failure
-		},
+		Selects: func(topic string) (bool, error) { return d.selects(mirrors, topic) },
 	})
 }
 
-func (d *Daemon) openLink(source *ingest.Source, f *flow, owner string, links int) *drain.Link {
-	return drain.NewLink(drain.Options{
-		Source: source, Target: d.clusterOptions(f.target, d.cfg.Memory/16/int64(links)), Config: d.cfg, Mirrors: f.mirrors,
-		Spool: d.spool, Workspaces: d.workspaces, Log: d.log.With("source", f.source, "target", f.target),
-		Owner: owner, Timings: d.timings, SendMemory: d.cfg.Memory / 4 / int64(links),
-	}, d.changed)
-}
-
-func (d *Daemon) clusterOptions(name string, fetchMemory int64) kafka.Options {
-	return clusters.Options(d.cfg, name, fetchMemory, d.timings)
+// selects reports whether any of the mirrors sends a topic to any of its targets.
+func (d *Daemon) selects(mirrors []*config.Mirror, topic string) (selected bool, failure error) {
+	for _, m := range mirrors {
+		matches, err := m.Topics.Match(topic)
+		failure = cmp.Or(failure, err)
+		if matches && slices.ContainsFunc(m.Targets, func(target string) bool { return d.cfg.Sends(m, target, topic) }) {
+			selected = true
+		}
+	}
+	return selected, failure
 }
 
 // Timings gives the histograms, or nil if the configuration has no use for them.
 func (d *Daemon) Timings() *metrics.Timings { return d.timings }
 
-func clusterOptions(cfg *config.Config, name string, fetchMemory int64) kafka.Options {
-	return clusters.Options(cfg, name, fetchMemory, nil)
-}
-
-// reportStranded names what is spooled for a source or topic that no mirror has.
-func (d *Daemon) reportStranded() {
+// reportUnselected names what is spooled for a source or topic that no mirror has.
+func (d *Daemon) reportUnselected() {
 	used := map[*spool.Log]bool{}
 	for _, source := range d.sources {
 		for _, p := range source.Partitions() {
@@ -170,11 +193,12 @@ func (d *Daemon) reportStranded() {
 			}
 		}
 	}
-	stranded := slices.DeleteFunc(d.spool.Logs(), func(l *spool.Log) bool { return used[l] || l.Bytes() == 0 })
-	for _, topic := range topicSizes(stranded) {
+
+	unselected := slices.DeleteFunc(d.spool.Logs(), func(l *spool.Log) bool { return used[l] || l.Bytes() == 0 })
+	for _, topic := range topicSizes(unselected) {
 		d.log.Warn("the spool holds a backlog that no mirror selects; it is kept and takes up room",
 			"source", topic.Source, "topic", topic.Topic, "bytes", topic.Bytes,
-			"remedy", "restore the source's name and the whitelist, or stop and delete the topic's folders")
+			"remedy", "restore the source's name and the whitelist, or stop and delete the topic's directories")
 	}
 }
 
@@ -183,6 +207,8 @@ func (d *Daemon) reportStranded() {
 func (d *Daemon) Run(ctx context.Context, once bool) error {
 	running, stop := context.WithCancel(ctx)
 	defer stop()
+	d.once.Store(once)
+
 	var wg sync.WaitGroup
 	for _, source := range d.sources {
 		wg.Go(func() { source.Run(running) })
@@ -190,17 +216,17 @@ func (d *Daemon) Run(ctx context.Context, once bool) error {
 	for _, r := range d.retention {
 		wg.Go(func() { r.Run(running) })
 	}
-	for _, link := range d.links {
-		wg.Go(func() { link.Run(running) })
+	for _, k := range d.links {
+		wg.Go(func() { k.Run(running) })
 	}
 	wg.Go(func() { d.keepSynced(running) })
 	for _, h := range d.cfg.Heartbeats {
 		if !once {
-			wg.Go(func() { d.beat(running, h) })
+			wg.Go(func() { d.emitHeartbeats(running, h) })
 		}
 	}
-	d.once.Store(once)
 	wg.Go(func() { d.cleaner.Run(running) })
+
 	var unfinished error
 	if once {
 		unfinished = d.awaitDelivery(running)
@@ -211,6 +237,13 @@ func (d *Daemon) Run(ctx context.Context, once bool) error {
 		source.Close()
 	}
 	return errors.Join(unfinished, d.incidents())
+}
+
+func (d *Daemon) emitHeartbeats(ctx context.Context, h config.Heartbeat) {
+	const fetchMemory = 1 << 20
+	target := kafka.NewCluster(clusters.Options(d.cfg, h.Target, fetchMemory, nil))
+	defer target.Close()
+	mm2.EmitHeartbeats(ctx, target, h, d.log)
 }
 
 func (d *Daemon) keepSynced(ctx context.Context) {
@@ -229,8 +262,8 @@ func (d *Daemon) keepSynced(ctx context.Context) {
 func (d *Daemon) Command(ctx context.Context, c control.LaneCommand) []control.LaneOutcome {
 	outcomes := make([][]control.LaneOutcome, len(d.links))
 	var wg sync.WaitGroup
-	for i, link := range d.links {
-		wg.Go(func() { outcomes[i] = link.Command(ctx, c) })
+	for i, k := range d.links {
+		wg.Go(func() { outcomes[i] = k.Command(ctx, c) })
 	}
 	wg.Wait()
 	return slices.Concat(outcomes...)

@@ -13,7 +13,7 @@ import (
 	"mirrord/internal/kafka"
 	"mirrord/internal/pause"
 	"mirrord/internal/status"
-	"mirrord/mirror/internal/state"
+	"mirrord/mirror/internal/claim"
 	"mirrord/spool"
 )
 
@@ -21,25 +21,32 @@ import (
 func (d *Daemon) Status() status.Report {
 	report := status.Report{Time: time.Now(), Checks: d.Checks(), Lanes: d.lanes()}
 	report.Spool.Bytes, report.Spool.MaxBytes = d.spool.Usage()
-	report.Spool.Topics, report.Cleaner = topicSizes(d.spool.Logs()), d.cleaner.Status()
-	report.Spool.HeadroomSeconds, report.Clusters = d.headroom(), d.clusters()
-	for _, link := range d.links {
-		report.History, report.Fleet = append(report.History, link.History()), append(report.Fleet, link.Members(report.Lanes)...)
-		report.Drills, report.Drift = append(report.Drills, link.Drill()), append(report.Drift, link.Drift()...)
-		if sync, ok := link.Groups(); ok {
-			report.GroupSyncs = append(report.GroupSyncs, sync)
-		}
-	}
-	for _, source := range d.sources {
-		for i := range report.Spool.Topics {
-			if t := &report.Spool.Topics[i]; t.Source == source.Kafka().Name {
-				counts := source.Counts(t.Topic)
-				t.IngestedBytes = counts.IngestedBytes
-				t.Class, t.RecompressionSaved, t.DroppedTombstones = source.PolicyOf(t.Topic).Name, counts.RecompressionSaved, counts.DroppedTombstones
-			}
-		}
+	report.Spool.Topics = d.spooledTopics()
+	report.Spool.HeadroomSeconds = d.headroom()
+	report.Cleaner = d.cleaner.Status()
+	report.Clusters = d.clusters()
+	for _, k := range d.links {
+		k.AddTo(&report)
 	}
 	return report
+}
+
+func (d *Daemon) spooledTopics() []status.Topic {
+	topics := topicSizes(d.spool.Logs())
+	for _, source := range d.sources {
+		for i := range topics {
+			t := &topics[i]
+			if t.Source != source.Kafka().Name {
+				continue
+			}
+			counts := source.Counts(t.Topic)
+			t.Class = source.PolicyOf(t.Topic).Name
+			t.IngestedBytes = counts.IngestedBytes
+			t.RecompressionSaved = counts.RecompressionSaved
+			t.DroppedTombstones = counts.DroppedTombstones
+		}
+	}
+	return topics
 }
 
 // clusters gives each cluster once, by the worst view that we have of it.
@@ -47,8 +54,8 @@ func (d *Daemon) clusters() (all []status.Cluster) {
 	for _, source := range d.sources {
 		all = append(all, clusters.Status(source.Kafka()))
 	}
-	for _, link := range d.links {
-		c := link.Cluster()
+	for _, k := range d.links {
+		c := k.Cluster()
 		if at := slices.IndexFunc(all, func(other status.Cluster) bool { return other.Name == c.Name }); at < 0 {
 			all = append(all, c)
 		} else if !c.Up {
@@ -62,8 +69,8 @@ func (d *Daemon) lanes() (lanes []status.Lane) {
 	if len(d.links) == 1 {
 		return d.links[0].Status()
 	}
-	for _, link := range d.links {
-		lanes = append(lanes, link.Status()...)
+	for _, k := range d.links {
+		lanes = append(lanes, k.Status()...)
 	}
 	return lanes
 }
@@ -131,7 +138,7 @@ func stuck(lanes []status.Lane) error {
 		return nil
 	}
 	l := lanes[0]
-	return fmt.Errorf("%w: %d of its lanes cannot go on; %s-%d to %s is %s: %s; %s",
+	return fmt.Errorf("%w: %d of its partitions cannot go on; %s-%d to %s is %s: %s; %s",
 		ErrBroken, len(lanes), l.Topic, l.Partition, l.Target, l.State, l.Cause, l.Remedy)
 }
 
@@ -140,7 +147,7 @@ func (d *Daemon) incidents() error {
 	counts := map[string]int64{}
 	for _, l := range d.lanes() {
 		for kind, n := range l.Incidents {
-			if state.IncidentKind(kind).Harmful() {
+			if claim.IncidentKind(kind).Harmful() {
 				counts[kind] += n
 			}
 		}

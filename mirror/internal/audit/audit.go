@@ -15,8 +15,9 @@ import (
 	"mirrord/internal/kafka"
 	"mirrord/internal/memory"
 	"mirrord/internal/status"
+	"mirrord/mirror/internal/claim"
 	"mirrord/mirror/internal/handover"
-	"mirrord/mirror/internal/state"
+	"mirrord/mirror/internal/offsetmap"
 	"mirrord/spool/batch"
 )
 
@@ -50,7 +51,7 @@ type audit struct {
 	Lane
 	status.Comparison
 	source, target *stream
-	losses         []state.Incident
+	losses         []claim.Incident
 	seed           maphash.Seed
 	awaited        map[uint64]int64 // the offsets of absent records, by key
 }
@@ -59,57 +60,78 @@ type audit struct {
 func (l Lane) Compare(ctx context.Context) status.Comparison {
 	key := l.Surveyed.History.Lane
 	a := &audit{Lane: l, seed: maphash.MakeSeed(), awaited: map[uint64]int64{}}
-	a.Topic, a.Partition, a.TargetTopic = key.Topic, key.Partition, key.TargetTopic
-	if err := cmp.Or(l.Surveyed.Err, l.Source.Span.Err); err != nil {
-		a.Error = err.Error()
-	} else if err = cmp.Or(a.run(ctx, key), l.Surveyed.Unsure); err != nil {
+	a.Topic = key.Topic
+	a.Partition = key.Partition
+	a.TargetTopic = key.TargetTopic
+
+	err := cmp.Or(l.Surveyed.Err, l.Source.Span.Err)
+	if err == nil {
+		err = a.run(ctx, key)
+	}
+	if err == nil {
+		err = l.Surveyed.Incomplete
+	}
+	if err != nil {
 		a.Error = err.Error()
 	}
 	return a.Comparison
 }
 
-func (a *audit) run(ctx context.Context, key state.Lane) error {
-	m := a.Surveyed.Map
-	if len(m) == 0 {
+func (a *audit) run(ctx context.Context, key claim.Lane) error {
+	if len(a.Surveyed.Map) == 0 {
 		return nil
 	}
-	last := m[len(m)-1]
-	m = slices.DeleteFunc(slices.Clone(m), func(s state.Stretch) bool { return s.Position.Lineage != last.Position.Lineage })
-	a.losses = slices.DeleteFunc(slices.Clone(a.Surveyed.History.Incidents), func(i state.Incident) bool { return i.Lost == 0 || i.Lineage != last.Position.Lineage })
-	from, to := max(a.From, m[0].From, a.Source.Span.Start), min(a.To, last.Next)
+	last := a.Surveyed.Map.Last()
+	lastClaim := a.Surveyed.History.Epochs[last.Claim]
+	m := slices.DeleteFunc(slices.Clone(a.Surveyed.Map), func(s offsetmap.Stretch) bool { return s.Lineage != last.Lineage })
+	a.losses = slices.DeleteFunc(slices.Clone(a.Surveyed.History.Incidents), func(i claim.Incident) bool {
+		return i.Lost == 0 || i.Lineage != last.Lineage
+	})
+
+	from := max(a.From, m[0].From, a.Source.Span.Start)
+	to := min(a.To, last.Next)
 	first, _ := m.Translate(from)
 	end := a.Target.Span.End
 	if a.To < last.Next {
 		beyond, _ := m.Translate(to)
 		end = beyond.Offset
-	} else if last.Hold == state.Promoted {
-		end = last.Checked // what follows is the target's own
+	} else if lastClaim.Hold == claim.Promoted {
+		end = lastClaim.Checked // what follows is the target's own
 	}
+
 	a.source = open(a.Source, a.Workspaces, key.From(), from, a.Source.Span.End)
-	if a.source.route.TopicID.Differs(last.Position.TopicID) {
-		return errors.New("the source topic was created again, and the lane has not reached the new one")
+	if a.source.route.TopicID.Differs(lastClaim.Position.TopicID) {
+		return errors.New("the source topic was created again, and the mirror has not reached the new one")
 	}
 	a.target = open(a.Target, a.Workspaces, key.Target(), first.Offset, end)
 	a.source.next(ctx)
 	a.target.next(ctx)
+
 	for _, s := range m {
 		a.walk(ctx, s, from, to)
 	}
 	a.passSource(ctx, to)
 	a.passTarget(ctx, exhausted)
-	// A later record may yet excuse an absent one, though it is not delivered, or
-	// came from the target.
+	return a.settleAwaited(ctx, key)
+}
+
+// settleAwaited decides about the absent records. A later one may yet excuse each, though
+// it is not delivered, or came from the target.
+func (a *audit) settleAwaited(ctx context.Context, key claim.Lane) error {
 	if len(a.awaited) > 0 && !a.failed() {
 		a.Source.Echoes = nil
-		a.source = open(a.Source, a.Workspaces, key.From(), slices.Min(slices.Collect(maps.Values(a.awaited))), a.Source.Span.End)
+		first := slices.Min(slices.Collect(maps.Values(a.awaited)))
+		a.source = open(a.Source, a.Workspaces, key.From(), first, a.Source.Span.End)
 		a.source.next(ctx)
 	}
-	for ; len(a.awaited) > 0 && a.source.Offset != exhausted; a.source.next(ctx) {
+	for len(a.awaited) > 0 && a.source.Offset != exhausted {
 		a.supersede()
+		a.source.next(ctx)
 	}
 	if err := cmp.Or(a.source.err, a.target.err); err != nil {
 		return err
 	}
+
 	for _, offset := range slices.Sorted(maps.Values(a.awaited)) {
 		a.differ(fmt.Sprintf("source offset %d is missing, and no later record has its key", offset))
 	}
@@ -119,7 +141,7 @@ func (a *audit) run(ctx context.Context, key state.Lane) error {
 func (a *audit) failed() bool { return a.source.err != nil || a.target.err != nil }
 
 // walk compares a stretch's records with source offsets in [from, to).
-func (a *audit) walk(ctx context.Context, s state.Stretch, from, to int64) {
+func (a *audit) walk(ctx context.Context, s offsetmap.Stretch, from, to int64) {
 	for seq, end := s.Plan.Search(from), min(s.Count, s.Plan.Search(to)); seq < end && !a.failed(); {
 		source, sourceRun := s.Plan.Run(seq)
 		target, targetRun := s.TargetRun(seq)
@@ -138,7 +160,7 @@ func (a *audit) passSource(ctx context.Context, below int64) {
 	for ; a.source.Offset < below && !a.failed(); a.source.next(ctx) {
 		offset := a.source.Offset
 		a.supersede()
-		if slices.ContainsFunc(a.losses, func(i state.Incident) bool { return i.From <= offset && offset < i.To }) {
+		if slices.ContainsFunc(a.losses, func(i claim.Incident) bool { return i.From <= offset && offset < i.To }) {
 			a.Excused++
 		} else {
 			a.absent(a.SpoolCompacts)
@@ -207,7 +229,8 @@ func (a *audit) supersede() {
 }
 
 func (a *audit) differ(what string) {
-	if a.Different++; len(a.First) < namedDifferences {
+	a.Different++
+	if len(a.First) < namedDifferences {
 		a.First = append(a.First, what)
 	}
 }

@@ -39,9 +39,12 @@ func open(side Side, workspaces *memory.Workspaces, tp kafka.TopicPartition, fro
 func Each(ctx context.Context, side Side, workspaces *memory.Workspaces, tp kafka.TopicPartition, from, to int64, visit func(*batch.Record) error) error {
 	if from >= to {
 		return nil
-	} else if side.Span = side.Cluster.Span(ctx, tp); side.Span.Err != nil {
+	}
+	side.Span = side.Cluster.Span(ctx, tp)
+	if side.Span.Err != nil {
 		return side.Span.Err
 	}
+
 	s := open(side, workspaces, tp, from, to)
 	for s.next(ctx); s.Offset != exhausted; s.next(ctx) {
 		if err := visit(&s.Record); err != nil {
@@ -78,7 +81,9 @@ func (s *stream) next(ctx context.Context) {
 			if err != nil {
 				s.err = fmt.Errorf("read %s on %s at offset %d: %w", s.route.TopicPartition, s.Cluster.Name, s.from, err)
 			}
-			s.buf, s.batches, s.from = got.Batches, got.Batches, got.Next
+			s.buf = got.Batches
+			s.batches = got.Batches
+			s.from = got.Next
 		}
 	}
 	s.Offset = exhausted

@@ -36,7 +36,7 @@ type Member struct {
 	Notices *notice.Logger
 	// Group gives the group's name, once that is known.
 	Group func() string
-	// Topics gives the number of shares in each topic.
+	// Topics gives the number of units of assignment in each topic.
 	Topics func() map[string]int32
 	// Assigned is called with each new assignment, which Restore takes back.
 	Assigned func(saved []byte)
@@ -57,15 +57,15 @@ func (m *Member) Restore(saved []byte) {
 	m.heard.Store(new(time.Now()))
 }
 
-// Owns reports whether a share is ours, as far as we know.
-func (m *Member) Owns(topic string, share int32) bool {
-	_, found := slices.BinarySearch(m.current.Load().Owned[topic], share)
+// Owns reports whether a unit of assignment is ours, as far as we know.
+func (m *Member) Owns(topic string, unit int32) bool {
+	_, found := slices.BinarySearch(m.current.Load().Owned[topic], unit)
 	return found
 }
 
-// Planned reports whether a share is anyone's.
-func (m *Member) Planned(topic string, share int32) bool {
-	return share < m.current.Load().Planned[topic]
+// Planned reports whether a unit of assignment is anyone's.
+func (m *Member) Planned(topic string, unit int32) bool {
+	return unit < m.current.Load().Planned[topic]
 }
 
 // CutOff reports that the coordinator has not answered for a grace period.
@@ -80,7 +80,7 @@ func (m *Member) Current() bool {
 	return at != nil && time.Since(*at) < currentFor
 }
 
-// Leave asks for no shares, or with false for a fair part again.
+// Leave asks for no partitions, or with false for a fair part again.
 func (m *Member) Leave(leaving bool) { m.leaving.Store(leaving) }
 
 // Leaving reports what Leave was last told.
@@ -91,34 +91,51 @@ func (m *Member) Leaving() bool { return m.leaving.Load() }
 func (m *Member) Run(ctx context.Context, target *kafka.Cluster) {
 	group := &kafka.Membership{Cluster: target, Name: m.Name, Grace: m.Grace}
 	var backoff pause.Backoff
-	for joined, wait := false, time.Duration(0); pause.For(ctx, wait); {
-		if group.Group, wait = m.Group(), 50*time.Millisecond; group.Group == "" {
+	joined := false
+	wait := time.Duration(0)
+
+	for pause.For(ctx, wait) {
+		group.Group = m.Group()
+		if group.Group == "" {
+			wait = 50 * time.Millisecond
 			continue
 		}
-		a, began := m.current.Load(), time.Now()
+
+		began := time.Now()
+		a := m.current.Load()
 		o := offer{Topics: m.Topics(), Leaving: m.Leaving(), Owned: a.Owned, Generation: a.Generation, Nonce: began.UnixNano()}
+
 		var err error
 		if joined && a.Basis == o.basis() {
-			if err = m.beat(ctx, group); err == nil {
+			err = m.beat(ctx, group)
+			if err == nil {
 				m.confirmed.Store(&began)
 				m.heard.Store(&began)
 				backoff.Reset()
 			}
-			joined, wait = kafka.Classify(err) != kafka.Rebalancing, beatEvery
+			joined = kafka.Classify(err) != kafka.Rebalancing
+			wait = beatEvery
 		} else {
 			err = m.join(ctx, group, o)
-			joined, wait = err == nil, 0
+			joined = err == nil
+			wait = 0
 		}
-		if kafka.Is(err, kafka.ErrFencedInstanceID) {
-			m.Notices.Post("twin", slog.LevelError, "another daemon has joined the fleet under this one's name", "its spool is a copy of this one's",
-				slog.String("remedy", "stop one of the two, and delete .member.json in its spool folder"))
-		}
+
 		if !joined {
 			wait = backoff.Next()
 		}
-		if kafka.Classify(err) != kafka.Rebalancing && (err == nil || backoff.Exhausted() || joined) {
-			m.Notices.Track(ctx, "fleet", err, "cannot reach the fleet's coordinator; lanes stay with their daemons", "the fleet's coordinator answers again")
-		}
+		m.log(ctx, err, joined || backoff.Exhausted())
+	}
+}
+
+// log reports on the coordinator. A failure to join is logged only once it has lasted.
+func (m *Member) log(ctx context.Context, err error, lasting bool) {
+	if kafka.Is(err, kafka.ErrFencedInstanceID) {
+		m.Notices.Post("twin", slog.LevelError, "another daemon has joined the fleet under this one's name", "its spool is a copy of this one's",
+			slog.String("remedy", "stop one of the two, and delete .member.json in its spool directory"))
+	}
+	if kafka.Classify(err) != kafka.Rebalancing && (err == nil || lasting) {
+		m.Notices.Track(ctx, "fleet", err, "cannot reach the fleet's coordinator; partitions stay with their daemons", "the fleet's coordinator answers again")
 	}
 }
 
@@ -154,12 +171,15 @@ func (m *Member) saved(o offer, answer []byte) ([]byte, error) {
 	var a assignment
 	if len(answer) > 0 { // or the coordinator has none for us, and we join again
 		var err error
-		if a, err = decode[assignment](answer); err != nil {
+		a, err = decode[assignment](answer)
+		if err != nil {
 			return nil, fmt.Errorf("the leader: %w", err)
 		}
 	}
+
 	// After a restart, the coordinator may answer with what was planned for an earlier offer.
-	if a.Planned = m.current.Load().Planned; a.Basis == o.basis() {
+	a.Planned = m.current.Load().Planned
+	if a.Basis == o.basis() {
 		a.Planned = o.Topics
 	}
 	return json.Marshal(a)

@@ -9,12 +9,12 @@ import (
 	"mirrord/internal/kafka"
 )
 
-// maxShares bounds the partitions that a fleet shares.
-const maxShares = 1_000_000
+// maxUnits bounds the partitions of a fleet.
+const maxUnits = 1_000_000
 
 // offer is what a member tells the leader.
 type offer struct {
-	// Topics has the number of shares in each topic that it can carry.
+	// Topics has the number of units of assignment in each topic that it can carry.
 	Topics  map[string]int32 `json:"topics"`
 	Leaving bool             `json:"leaving,omitempty"`
 
@@ -29,16 +29,18 @@ func (o offer) basis() string {
 	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(nil, o.Topics, o.Leaving)))
 }
 
-// shed gives up shares, from each topic in turn, until no more than a fair part is left.
-// The sticky strategy deals out free shares quickly, but takes milliseconds for each one
+// shed gives up units, from each topic in turn, until no more than a fair part is left.
+// The sticky strategy deals out free units quickly, but takes milliseconds for each one
 // that it must move, and thousands would outlast the grace period.
 func (o offer) shed(fair int, counts map[string]int32) {
 	surplus := -fair
 	for topic, owned := range o.Owned {
-		o.Owned[topic] = slices.DeleteFunc(owned, func(share int32) bool { return share >= counts[topic] })
+		o.Owned[topic] = slices.DeleteFunc(owned, func(unit int32) bool { return unit >= counts[topic] })
 		surplus += len(o.Owned[topic])
 	}
-	for topics := slices.Sorted(maps.Keys(o.Owned)); surplus > 0; {
+
+	topics := slices.Sorted(maps.Keys(o.Owned))
+	for surplus > 0 {
 		topics = slices.DeleteFunc(topics, func(topic string) bool { return len(o.Owned[topic]) == 0 })
 		for _, topic := range topics[:min(surplus, len(topics))] {
 			o.Owned[topic] = o.Owned[topic][:len(o.Owned[topic])-1]
@@ -56,51 +58,77 @@ type assignment struct {
 	Generation int32              `json:"generation"`
 }
 
-// plan shares the partitions out evenly, and moves as few as it can.
+// plan assigns the partitions evenly, and moves as few as it can. It gives an encoded
+// assignment for each offer.
 func plan(received []kafka.Offer, generation int32) ([][]byte, error) {
-	offers := make([]offer, len(received))
-	members, counts, names := map[string]kafka.StickyMember{}, map[string]int32{}, []string{}
-	for i, r := range received {
-		var err error
-		if offers[i], err = decode[offer](r.Data); err != nil {
+	offers := map[string]offer{}
+	for _, r := range received {
+		decoded, err := decode[offer](r.Data)
+		if err != nil {
 			return nil, fmt.Errorf("member %.80q: %w", r.Name, err)
 		}
-		names = append(names, r.Name)
+		offers[r.Name] = decoded
 	}
-	staying := slices.ContainsFunc(offers, func(o offer) bool { return !o.Leaving })
-	takers := map[string]offer{}
-	for i, o := range offers {
-		if o.Leaving && staying {
-			continue
+	planned, err := assign(takers(offers))
+	if err != nil {
+		return nil, err
+	}
+
+	members := slices.Sorted(maps.Keys(offers))
+	all := make([][]byte, len(received))
+	for i, r := range received {
+		for _, owned := range planned[r.Name] {
+			slices.Sort(owned)
 		}
+		all[i], err = encode(assignment{Owned: planned[r.Name], Members: members, Basis: offers[r.Name].basis(), Generation: generation})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
+// takers leaves out the members that are leaving, unless all are.
+func takers(offers map[string]offer) map[string]offer {
+	staying := maps.Clone(offers)
+	maps.DeleteFunc(staying, func(_ string, o offer) bool { return o.Leaving })
+	if len(staying) == 0 {
+		return offers
+	}
+	return staying
+}
+
+func assign(takers map[string]offer) (map[string]map[string][]int32, error) {
+	counts := map[string]int32{}
+	for _, o := range takers {
 		for topic, n := range o.Topics {
 			counts[topic] = max(counts[topic], n)
 		}
-		takers[names[i]] = o
 	}
-	shares, total := map[string][]int32{}, 0
+
+	units := map[string][]int32{}
+	total := 0
 	for topic, n := range counts {
-		if total += int(n); total > maxShares {
-			return nil, fmt.Errorf("the fleet has over %d partitions; split it", maxShares)
+		total += int(n)
+		if total > maxUnits {
+			return nil, fmt.Errorf("the fleet has over %d partitions; split it", maxUnits)
 		}
-		for share := range n {
-			shares[topic] = append(shares[topic], share)
+		for unit := range n {
+			units[topic] = append(units[topic], unit)
 		}
 	}
-	alike := !slices.ContainsFunc(slices.Collect(maps.Values(takers)), func(o offer) bool { return len(o.Topics) < len(counts) })
+
+	// A fair part is known only if every member can carry every topic.
+	alike := true
+	for _, o := range takers {
+		alike = alike && len(o.Topics) == len(counts)
+	}
+	members := map[string]kafka.StickyMember{}
 	for name, o := range takers {
 		if alike {
 			o.shed((total-1)/len(takers)+1, counts)
 		}
 		members[name] = kafka.StickyMember{Topics: slices.Sorted(maps.Keys(o.Topics)), Owned: o.Owned, Generation: o.Generation}
 	}
-	planned, err := kafka.AssignSticky(members, shares)
-	all := make([][]byte, len(offers))
-	for i := 0; i < len(offers) && err == nil; i++ {
-		for _, owned := range planned[names[i]] {
-			slices.Sort(owned)
-		}
-		all[i], err = encode(assignment{Owned: planned[names[i]], Members: slices.Sorted(slices.Values(names)), Basis: offers[i].basis(), Generation: generation})
-	}
-	return all, err
+	return kafka.AssignSticky(members, units)
 }

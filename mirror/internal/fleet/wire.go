@@ -39,8 +39,11 @@ func decode[T offer | assignment](data []byte) (value T, err error) {
 		return value, err
 	}
 	defer r.Close()
-	if data, err = r.DecodeAll(data[1:], nil); err == nil {
-		err = json.Unmarshal(data, &value)
+
+	plain, err := r.DecodeAll(data[1:], nil)
+	if err != nil {
+		return value, err
 	}
+	err = json.Unmarshal(plain, &value)
 	return value, err
 }

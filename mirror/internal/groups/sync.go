@@ -13,8 +13,10 @@ import (
 	"mirrord/config"
 	"mirrord/internal/kafka"
 	"mirrord/internal/status"
+	"mirrord/mirror/internal/claim"
 	"mirrord/mirror/internal/fleet"
 	"mirrord/mirror/internal/handover"
+	"mirrord/mirror/internal/offsetmap"
 	"mirrord/mirror/internal/state"
 )
 
@@ -27,7 +29,7 @@ type Sync struct {
 	// Inbound gives the source's own state, or nil if no mirror writes to it.
 	Inbound func(context.Context) (*state.Store, error)
 	// Inherit, unless nil, finds MirrorMaker 2's last checkpoint of a group.
-	Inherit func(ctx context.Context, group string, lane state.Lane) (state.Checkpoint, bool, error)
+	Inherit func(ctx context.Context, group string, lane claim.Lane) (state.Checkpoint, bool, error)
 	// Watching only reports, while another daemon does the work.
 	Watching bool
 	// Withheld is passed on to the Mover.
@@ -36,15 +38,15 @@ type Sync struct {
 }
 
 // Follows reports whether a group's position follows on a lane.
-type Follows func(group string) func(state.Lane) bool
+type Follows func(group string) func(claim.Lane) bool
 
 // ScratchPrefix begins the names of a drill's groups, which never follow.
 const ScratchPrefix = "mirrord-rehearsal-"
 
 // Matching follows each group on the lanes of the mirrors whose pattern matches
 // it, and the groups in also on every lane.
-func Matching(mirrors []*config.Mirror, owns func(state.Lane, *config.Mirror) bool, also map[string]state.Group) Follows {
-	return func(group string) func(state.Lane) bool {
+func Matching(mirrors []*config.Mirror, owns func(claim.Lane, *config.Mirror) bool, also map[string]state.Group) Follows {
+	return func(group string) func(claim.Lane) bool {
 		_, named := also[group]
 		matching := slices.DeleteFunc(slices.Clone(mirrors), func(m *config.Mirror) bool {
 			return !m.Follows(group) && !named || group == m.CommitGroup
@@ -52,16 +54,16 @@ func Matching(mirrors []*config.Mirror, owns func(state.Lane, *config.Mirror) bo
 		if len(matching) == 0 || strings.HasPrefix(group, ScratchPrefix) || strings.HasPrefix(group, fleet.GroupPrefix) {
 			return nil
 		}
-		return func(lane state.Lane) bool {
+		return func(lane claim.Lane) bool {
 			return slices.ContainsFunc(matching, func(m *config.Mirror) bool { return owns(lane, m) })
 		}
 	}
 }
 
-// Round saves the source's commits on the lanes, and moves the groups. Groups
+// Round saves the source's committed offsets on the lanes, and moves the groups. Groups
 // that were saved earlier are moved even if the source cannot be read, since
-// delivery from the spool may have reached their commits.
-func (s *Sync) Round(ctx context.Context, store *state.Store, lanes []state.Lane, follows Follows) ([]status.Group, error) {
+// delivery from the spool may have reached their offsets.
+func (s *Sync) Round(ctx context.Context, store *state.Store, lanes []claim.Lane, follows Follows) ([]status.Group, error) {
 	var unread error
 	if !s.Watching {
 		unread = s.save(ctx, store, lanes, follows)
@@ -73,19 +75,28 @@ func (s *Sync) Round(ctx context.Context, store *state.Store, lanes []state.Lane
 	if err != nil {
 		return nil, err
 	}
+
 	// A failover may have come since the lanes were listed.
-	maps.DeleteFunc(surveyed, func(lane state.Lane, _ *handover.Surveyed) bool { return store.Promoted(lane) })
+	maps.DeleteFunc(surveyed, func(lane claim.Lane, _ *handover.Surveyed) bool { return store.Promoted(lane) })
 	saved := store.Groups(s.Source.ID())
 	maps.DeleteFunc(saved, func(name string, _ state.Group) bool { return follows(name) == nil })
-	unread = cmp.Or(unread, s.inherit(ctx, store, saved, surveyed))
-	mover := Mover{DryRun: s.Watching, Withheld: s.Withheld, Target: s.Target, Store: store, Lanes: surveyed, Renew: time.Since(s.renewed) > renewEvery}
+	inheritErr := s.inherit(ctx, store, saved, surveyed)
+
+	mover := Mover{
+		Target:   s.Target,
+		Store:    store,
+		Lanes:    surveyed,
+		DryRun:   s.Watching,
+		Renew:    time.Since(s.renewed) > renewEvery,
+		Withheld: s.Withheld,
+	}
 	if mover.Renew && !s.Watching {
 		s.renewed = time.Now()
 	}
-	return mover.Move(ctx, saved), unread
+	return mover.Move(ctx, saved), cmp.Or(unread, inheritErr)
 }
 
-func (s *Sync) save(ctx context.Context, store *state.Store, lanes []state.Lane, follows Follows) error {
+func (s *Sync) save(ctx context.Context, store *state.Store, lanes []claim.Lane, follows Follows) error {
 	groups, err := s.Source.Groups(ctx)
 	if err != nil {
 		return err
@@ -94,6 +105,7 @@ func (s *Sync) save(ctx context.Context, store *state.Store, lanes []state.Lane,
 	if err != nil {
 		return err
 	}
+
 	names := slices.DeleteFunc(slices.Collect(maps.Keys(groups)), func(name string) bool { return follows(name) == nil })
 	commits := make([]kafka.Commits, len(names))
 	var group errgroup.Group
@@ -105,7 +117,8 @@ func (s *Sync) save(ctx context.Context, store *state.Store, lanes []state.Lane,
 		})
 	}
 	unread := group.Wait()
-	// Only after the commits, so that none that was made after a failover is saved.
+
+	// Only after the offsets were read, so that none that was committed after a failover is saved.
 	if err := store.CatchUp(ctx); err != nil {
 		return err
 	}
@@ -121,50 +134,60 @@ func (s *Sync) save(ctx context.Context, store *state.Store, lanes []state.Lane,
 
 // inboundMaps gives the maps of the lanes that write to the source under unchanged
 // names, by partition and by the id of the cluster that they read.
-func (s *Sync) inboundMaps(ctx context.Context) (map[kafka.TopicPartition]map[string]state.Map, error) {
+func (s *Sync) inboundMaps(ctx context.Context) (map[kafka.TopicPartition]map[string]offsetmap.Map, error) {
 	store, err := s.Inbound(ctx)
 	if store == nil || err != nil {
 		return nil, err
 	}
-	all := map[kafka.TopicPartition]map[string]state.Map{}
+
+	all := map[kafka.TopicPartition]map[string]offsetmap.Map{}
 	for lane := range store.Lanes() {
-		if h := store.History(lane); lane.Topic == lane.TargetTopic && h.Current() != nil {
-			if all[lane.Target()] == nil {
-				all[lane.Target()] = map[string]state.Map{}
-			}
-			all[lane.Target()][lane.Source] = h.Map(h.Current().Stored())
+		history := store.History(lane)
+		if lane.Topic != lane.TargetTopic || history.Current() == nil {
+			continue
 		}
+		if all[lane.Target()] == nil {
+			all[lane.Target()] = map[string]offsetmap.Map{}
+		}
+		all[lane.Target()][lane.Source] = history.StoredMap()
 	}
 	return all, nil
 }
 
-// merge gives a group with the commits on the lanes laid over it, or nil if that
-// changes nothing. Commits on other lanes, such as promoted ones, stay as they are.
-func merge(saved state.Group, commits kafka.Commits, lanes []state.Lane, on func(state.Lane) bool, inbound map[kafka.TopicPartition]map[string]state.Map) *state.Group {
-	merged, changed := state.Group{Time: time.Now().UTC(), Commits: map[string]map[int32]int64{}, Origins: map[string]map[string]int64{}}, false
+// merge gives a group with the offsets on the lanes laid over it, or nil if that
+// changes nothing. Offsets on other lanes, such as promoted ones, stay as they are.
+func merge(saved state.Group, commits kafka.Commits, lanes []claim.Lane, follows func(claim.Lane) bool,
+	inbound map[kafka.TopicPartition]map[string]offsetmap.Map,
+) *state.Group {
+	merged := state.Group{
+		Time:        time.Now().UTC(),
+		Commits:     map[string]map[int32]int64{},
+		Origins:     map[string]map[string]int64{},
+		Checkpoints: saved.Checkpoints,
+	}
 	maps.Copy(merged.Origins, saved.Origins)
-	merged.Checkpoints = saved.Checkpoints
 	for topic, partitions := range saved.Commits {
 		merged.Commits[topic] = maps.Clone(partitions)
 	}
+
+	changed := false
 	for _, lane := range lanes {
 		offset, committed := commits[lane.From()]
-		if !committed || !on(lane) {
+		if !committed || !follows(lane) {
 			continue
 		}
-		origins := map[string]int64{}
-		for origin, m := range inbound[lane.From()] {
-			if unread, current := m.Reverse(offset); current {
-				origins[origin] = unread
-			}
-		}
-		if old, known := merged.Commits[lane.Topic][lane.Partition]; known && old == offset && maps.Equal(origins, merged.Origins[lane.From().String()]) {
+		origins := unreadOnOrigins(inbound[lane.From()], offset)
+		old, known := merged.Commits[lane.Topic][lane.Partition]
+		if known && old == offset && maps.Equal(origins, merged.Origins[lane.From().String()]) {
 			continue
 		}
-		if changed = true; merged.Commits[lane.Topic] == nil {
+
+		changed = true
+		if merged.Commits[lane.Topic] == nil {
 			merged.Commits[lane.Topic] = map[int32]int64{}
 		}
-		if merged.Commits[lane.Topic][lane.Partition] = offset; len(origins) > 0 {
+		merged.Commits[lane.Topic][lane.Partition] = offset
+		if len(origins) > 0 {
 			merged.Origins[lane.From().String()] = origins
 		}
 	}
@@ -172,4 +195,15 @@ func merge(saved state.Group, commits kafka.Commits, lanes []state.Lane, on func
 		return nil
 	}
 	return &merged
+}
+
+// unreadOnOrigins gives a source offset in the offsets of the clusters that mirror into the source.
+func unreadOnOrigins(inbound map[string]offsetmap.Map, offset int64) map[string]int64 {
+	origins := map[string]int64{}
+	for origin, m := range inbound {
+		if unread, current := m.Reverse(offset); current {
+			origins[origin] = unread
+		}
+	}
+	return origins
 }

@@ -1,7 +1,8 @@
 package handover
 
+// Reading lanes' offset maps without claiming them.
+
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,118 +10,167 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"mirrord/internal/kafka"
+	"mirrord/mirror/internal/claim"
+	"mirrord/mirror/internal/offsetmap"
 	"mirrord/mirror/internal/state"
 )
 
-var errNotStarted = errors.New("the lane has not started")
-
-// ErrExpired is wrapped by the error for a record that the target has removed.
-var ErrExpired = errors.New("the target no longer holds the record")
+var (
+	// ErrExpired is wrapped by the error for a record that the target has removed.
+	ErrExpired = errors.New("the target no longer holds the record")
+	// ErrKeyed is the answer to a question that needs an exact offset map.
+	ErrKeyed = errors.New("its records are placed by key, so there is no record-by-record map")
+)
 
 // Surveyed is a lane's offset map, brought up to the target's end.
 type Surveyed struct {
-	History *state.History
+	History *claim.History
 	Span    kafka.Span
-	Map     state.Map
-	// Unsure, unless nil, says why nothing is known from the map's end on.
-	Unsure error
-	Err    error
-	// If Err is ErrKeyed, Trail is the topic's map and Starts where its partitions begin.
-	Trail  state.Trail
+	Map     offsetmap.Map
+	// Incomplete, unless nil, says why nothing is known from the map's end on.
+	Incomplete error
+	Err        error
+	// If Err is ErrKeyed, Marks is the topic's map and Starts where its partitions begin.
+	Marks  offsetmap.Marks
 	Starts map[kafka.TopicPartition]kafka.Offset
 }
 
 // Survey reconciles lanes without claiming them or writing anything, so it is
 // safe beside their writer. The store must have been read before the call.
-func Survey(ctx context.Context, cluster *kafka.Cluster, store *state.Store, lanes []state.Lane) (map[state.Lane]*Surveyed, error) {
-	return survey(ctx, cluster, store, lanes, true)
+func Survey(ctx context.Context, cluster Cluster, store *state.Store, lanes []claim.Lane) (map[claim.Lane]*Surveyed, error) {
+	return survey{cluster: cluster, store: store, readLogs: true}.run(ctx, lanes)
 }
 
 // Stored is Survey without reading the target's batches. Its maps end where their
 // writers last stored their progress.
-func Stored(ctx context.Context, cluster *kafka.Cluster, store *state.Store, lanes []state.Lane) (map[state.Lane]*Surveyed, error) {
-	return survey(ctx, cluster, store, lanes, false)
+func Stored(ctx context.Context, cluster Cluster, store *state.Store, lanes []claim.Lane) (map[claim.Lane]*Surveyed, error) {
+	return survey{cluster: cluster, store: store}.run(ctx, lanes)
 }
 
-func survey(ctx context.Context, cluster *kafka.Cluster, store *state.Store, lanes []state.Lane, read bool) (map[state.Lane]*Surveyed, error) {
-	partitions, earlier := make([]kafka.TopicPartition, len(lanes)), make([]state.Claim, len(lanes))
+type survey struct {
+	cluster  Cluster
+	store    *state.Store
+	readLogs bool
+}
+
+func (v survey) run(ctx context.Context, lanes []claim.Lane) (map[claim.Lane]*Surveyed, error) {
+	partitions := make([]kafka.TopicPartition, len(lanes))
+	earlier := make([]claim.Claim, len(lanes))
 	for i, lane := range lanes {
 		partitions[i] = lane.Target()
-		earlier[i], _ = store.Current(lane)
+		earlier[i], _ = v.store.Current(lane)
 	}
+
 	// Ends before plans, since a plan is stored before the records that follow it.
-	spans := cluster.Spans(ctx, partitions)
-	if err := store.CatchUp(ctx); err != nil {
+	spans := v.cluster.Spans(ctx, partitions)
+	if err := v.store.CatchUp(ctx); err != nil {
 		return nil, err
 	}
-	all := make(map[state.Lane]*Surveyed, len(lanes))
-	keyed := map[string]*Surveyed{}
-	var group errgroup.Group
-	group.SetLimit(parallelReads)
+
+	all := make(map[claim.Lane]*Surveyed, len(lanes))
+	keyedTopics := map[string]*Surveyed{}
+	var reconciliations []*reconciliation
 	for i, lane := range lanes {
-		s := &Surveyed{History: store.History(lane), Span: spans[lane.Target()]}
-		if all[lane] = s; s.History.Current() != nil && s.History.Current().Keyed {
-			if keyed[lane.TargetTopic] == nil {
-				starts := cluster.Offsets(ctx, cluster.Metadata().Partitions(lane.TargetTopic), kafka.Earliest)
-				keyed[lane.TargetTopic] = &Surveyed{Trail: store.Trail(lane, s.History.Current().TargetID), Starts: starts}
-			}
-			s.Err, s.Trail, s.Starts = ErrKeyed, keyed[lane.TargetTopic].Trail, keyed[lane.TargetTopic].Starts
+		s := &Surveyed{History: v.store.History(lane), Span: spans[lane.Target()]}
+		all[lane] = s
+		if current := s.History.Current(); current != nil && current.Keyed {
+			v.addMarks(ctx, s, keyedTopics)
 			continue
 		}
+
+		var r *reconciliation
+		r, s.Err = v.prepare(s, earlier[i])
+		if s.Err == nil {
+			reconciliations = append(reconciliations, r)
+		}
+	}
+	addEpochEnds(ctx, v.cluster, reconciliations)
+
+	var group errgroup.Group
+	group.SetLimit(parallelReads)
+	for _, r := range reconciliations {
 		group.Go(func() error {
-			s.Err = s.examine(ctx, cluster, earlier[i], read)
+			all[r.History.Lane].adopt(r.run(ctx, v.cluster))
 			return nil
 		})
 	}
 	return all, group.Wait()
 }
 
-func (s *Surveyed) examine(ctx context.Context, cluster *kafka.Cluster, earlier state.Claim, read bool) error {
+// addMarks fills in a keyed lane, from the first of its topic that was seen.
+func (v survey) addMarks(ctx context.Context, s *Surveyed, seen map[string]*Surveyed) {
+	s.Err = ErrKeyed
+	lane := s.History.Lane
+	if first := seen[lane.TargetTopic]; first != nil {
+		s.Marks = first.Marks
+		s.Starts = first.Starts
+		return
+	}
+
+	s.Marks = v.store.Marks(lane, s.History.Current().TargetID)
+	s.Starts = v.cluster.Offsets(ctx, v.cluster.Metadata().Partitions(lane.TargetTopic), kafka.Earliest)
+	seen[lane.TargetTopic] = s
+}
+
+// prepare gathers a lane's evidence. earlier is its claim from before the span was read.
+func (v survey) prepare(s *Surveyed, earlier claim.Claim) (*reconciliation, error) {
 	current := s.History.Current()
 	if current == nil {
-		return errNotStarted
+		return nil, errNotStarted
 	}
-	route, err := cluster.Metadata().Route(s.History.Lane.Target())
-	if err = cmp.Or(err, s.Span.Err); err != nil {
-		return err
+	route, err := v.cluster.Metadata().Route(s.History.Lane.Target())
+	switch {
+	case err != nil:
+		return nil, err
+	case s.Span.Err != nil:
+		return nil, s.Span.Err
+	case route.TopicID.Differs(current.TargetID):
+		return nil, ErrTargetRecreated
 	}
-	if route.TopicID.Differs(current.TargetID) {
-		return ErrTargetRecreated
-	}
+
+	// An end below the claim's shows a truncation only if the claim is older than the end.
+	// Otherwise its writer has just moved on since we asked.
 	if s.Span.End >= earlier.Checked || current.ID != earlier.ID {
-		s.Span.End = max(s.Span.End, current.Checked) // its writer has moved on since we asked
+		s.Span.End = max(s.Span.End, current.Checked)
 	}
-	span := s.Span
-	if !read || current.Hold == state.Promoted && current.Closed {
-		span.End = min(span.End, current.Checked)
+
+	evidence := claim.Evidence{History: s.History, Span: s.Span, SentEnd: claim.Unlimited, AssumeIntact: !v.readLogs}
+	promoted := current.Hold == claim.Promoted && current.Closed // what follows is the target's own
+	if !v.readLogs || promoted {
+		evidence.Span.End = min(s.Span.End, current.Checked)
 	}
-	found, err := Examination{Cluster: cluster, Route: route, History: s.History, Span: span, Sent: Unlimited}.Run(ctx)
+	return &reconciliation{route: route, Evidence: evidence}, nil
+}
+
+func (s *Surveyed) adopt(found *claim.Reconciled, err error) {
 	if err != nil {
-		return err
+		s.Err = err
+		return
 	}
+
 	s.Map = s.History.Map(found.Tail)
 	switch {
-	case found.Cut != nil:
+	case found.Missing != nil || found.Cut != nil && s.Map.Count() == 0:
 		s.Map = s.Map.Before(*found.Cut)
-		s.Unsure = fmt.Errorf("the target has lost what it had acknowledged from its offset %d on", *found.Cut)
+		s.Incomplete = fmt.Errorf("the target has lost what it had acknowledged from its offset %d on", *found.Cut)
 	case found.Doubtful > 0:
-		s.Unsure = errors.New("the target has removed the batches that would show what was delivered last")
+		s.Incomplete = errors.New("the target has removed the batches that would show what was delivered last")
 	}
-	return nil
 }
 
 // Translate is Map.Translate, with an error for every answer that would be a guess.
-func (s *Surveyed) Translate(offset int64) (state.Translation, error) {
+func (s *Surveyed) Translate(offset int64) (offsetmap.Translation, error) {
 	if s.Err != nil {
-		return state.Translation{}, s.Err
+		return offsetmap.Translation{}, s.Err
 	}
-	t, mapped := s.Map.Translate(offset)
 	if i := s.History.Current().Interlude; i != nil && i.From <= offset && offset < i.To {
-		return state.Translation{Offset: max(i.Target, s.Span.Start)}, nil
+		return offsetmap.Translation{Offset: max(i.Target, s.Span.Start)}, nil
 	}
+
+	t, mapped := s.Map.Translate(offset)
 	switch {
-	case s.Unsure != nil && (len(s.Map) == 0 || mapped && t.Offset == s.Map.End()):
-		return t, s.Unsure
+	case s.Incomplete != nil && (len(s.Map) == 0 || mapped && t.Offset == s.Map.End()):
+		return t, s.Incomplete
 	case !mapped:
 		return t, fmt.Errorf("offset %d is older than the offset map, which begins at %d", offset, s.Map[0].From)
 	case t.Offset < s.Span.Start && t.Offset < s.Map.End():
@@ -132,14 +182,33 @@ func (s *Surveyed) Translate(offset int64) (state.Translation, error) {
 
 // Reverse is Map.Reverse, with an error for every answer that would be a guess.
 func (s *Surveyed) Reverse(offset int64) (int64, error) {
-	if err := cmp.Or(s.Err, s.Unsure); err != nil {
-		return 0, err
-	} else if offset < s.Span.Start {
+	switch {
+	case s.Err != nil:
+		return 0, s.Err
+	case s.Incomplete != nil:
+		return 0, s.Incomplete
+	case offset < s.Span.Start:
 		return 0, fmt.Errorf("%w at its offset %d", ErrExpired, offset)
 	}
+
 	source, current := s.Map.Reverse(offset)
 	if !current {
 		return 0, fmt.Errorf("target offset %d is from before the source was truncated or created again", offset)
 	}
 	return source, nil
+}
+
+// OnEachPartition is Marks.Translate, for the partitions and records that the target has now.
+func (s *Surveyed) OnEachPartition(offsets map[int32]int64, unread bool) []int64 {
+	marked := s.Marks.Translate(offsets, unread)
+	if marked == nil {
+		return nil
+	}
+
+	target := make([]int64, len(s.Starts))
+	copy(target, marked)
+	for tp, start := range s.Starts {
+		target[tp.Partition] = max(target[tp.Partition], start.Offset)
+	}
+	return target
 }

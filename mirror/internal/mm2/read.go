@@ -1,4 +1,5 @@
-// Package mm2 reads and writes the topics that MirrorMaker 2 keeps on a target.
+// Package mm2 deals with what MirrorMaker keeps: MirrorMaker 2's offsets, checkpoints and
+// heartbeats on a target, and MirrorMaker 1's committed offsets on a source.
 package mm2
 
 import (
@@ -39,14 +40,22 @@ func (r Reader) each(ctx context.Context, topic string, visit func(key, value []
 		}
 		return fmt.Errorf("look for %s on %s: %w; grant Read on it", topic, r.Target.Name, cmp.Or(err, rights[topic].Err, error(kafka.ErrLeaderNotAvailable)))
 	}
-	for tp, end := range r.Target.Offsets(ctx, meta.Partitions(topic), kafka.Stable) {
-		err := cmp.Or(end.Err, audit.Each(ctx, audit.Side{Cluster: r.Target}, r.Workspaces, tp, 0, end.Offset, func(record *batch.Record) error {
-			key, value, err := record.KeyValue()
-			if err == nil && visit(key, value) > maxEntries {
-				err = fmt.Errorf("%s has more than %d entries", topic, maxEntries)
-			}
+
+	visitRecord := func(record *batch.Record) error {
+		key, value, err := record.KeyValue()
+		if err != nil {
 			return err
-		}))
+		}
+		if entries := visit(key, value); entries > maxEntries {
+			return fmt.Errorf("%s has more than %d entries", topic, maxEntries)
+		}
+		return nil
+	}
+	for tp, end := range r.Target.Offsets(ctx, meta.Partitions(topic), kafka.Stable) {
+		err := end.Err
+		if err == nil {
+			err = audit.Each(ctx, audit.Side{Cluster: r.Target}, r.Workspaces, tp, 0, end.Offset, visitRecord)
+		}
 		if err != nil {
 			return fmt.Errorf("read %s on %s: %w", topic, r.Target.Name, err)
 		}

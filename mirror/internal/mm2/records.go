@@ -11,8 +11,7 @@ import (
 	"mirrord/spool/batch"
 )
 
-// HeartbeatsTopic is the same on every cluster.
-const HeartbeatsTopic = "heartbeats"
+const emitBatchBytes = 256 << 10
 
 var be = binary.BigEndian
 
@@ -30,62 +29,85 @@ func cutString(data []byte) (text string, rest []byte) {
 
 func parseCheckpoint(key, value []byte) (place Place, c state.Checkpoint, ok bool) {
 	place.Group, key = cutString(key)
-	if place.Topic, key = cutString(key); len(key) != 4 || len(value) < 18 || be.Uint16(value) != 0 {
+	place.Topic, key = cutString(key)
+	if len(key) != 4 || len(value) < 18 || be.Uint16(value) != 0 {
 		return place, c, false
 	}
-	place.Partition, c = int32(be.Uint32(key)), state.Checkpoint{Source: int64(be.Uint64(value[2:])), Target: int64(be.Uint64(value[10:]))}
+
+	place.Partition = int32(be.Uint32(key))
+	c.Source = int64(be.Uint64(value[2:]))
+	c.Target = int64(be.Uint64(value[10:]))
 	return place, c, c.Source >= 0 && c.Target >= 0
 }
 
-// Checkpoint makes the record that RemoteClusterUtils translates a group by.
-func Checkpoint(place Place, c state.Checkpoint) batch.Record {
-	key := be.AppendUint32(appendString(appendString(nil, place.Group), place.Topic), uint32(place.Partition))
-	value := be.AppendUint64(be.AppendUint64([]byte{0, 0}, uint64(c.Source)), uint64(c.Target))
-	return batch.NewRecord(0, time.Now().UnixMilli(), key, appendString(value, ""))
+// checkpointRecord makes the record that RemoteClusterUtils translates a group by.
+func checkpointRecord(place Place, c state.Checkpoint) batch.Record {
+	key := appendString(nil, place.Group)
+	key = appendString(key, place.Topic)
+	key = be.AppendUint32(key, uint32(place.Partition))
+
+	value := []byte{0, 0} // the version
+	value = be.AppendUint64(value, uint64(c.Source))
+	value = be.AppendUint64(value, uint64(c.Target))
+	value = appendString(value, "") // the commit's metadata
+	return batch.NewRecord(0, time.Now().UnixMilli(), key, value)
 }
 
-// Heartbeat makes a heartbeat of this moment.
-func Heartbeat(source, target string) batch.Record {
+func heartbeatRecord(source, target string) batch.Record {
 	now := time.Now().UnixMilli()
-	return batch.NewRecord(0, now, appendString(appendString(nil, source), target), be.AppendUint64([]byte{0, 0}, uint64(now)))
+	key := appendString(appendString(nil, source), target)
+	return batch.NewRecord(0, now, key, be.AppendUint64([]byte{0, 0}, uint64(now)))
 }
 
-// Emit writes records to a compacted topic of one partition, which it makes if need be.
-func Emit(ctx context.Context, c *kafka.Cluster, topic string, records ...batch.Record) error {
+// emit writes records to a compacted topic of one partition, which it makes if need be.
+func emit(ctx context.Context, c *kafka.Cluster, topic string, records ...batch.Record) error {
 	route, err := c.Metadata().Route(kafka.TopicPartition{Topic: topic})
 	if err != nil {
-		if route, err = create(ctx, c, topic); err != nil {
-			return err
-		}
+		route, err = findOrCreate(ctx, c, topic)
 	}
+	if err != nil {
+		return fmt.Errorf("find or create %s on %s: %w", topic, c, err)
+	}
+
 	var w batch.Workspace
 	for i, record := range records {
 		record.Offset = int64(w.Count())
-		if w.Add(&record); w.Size() < 256<<10 && i+1 < len(records) {
+		w.Add(&record)
+		if w.Size() < emitBatchBytes && i+1 < len(records) {
 			continue
 		}
+
 		b, err := w.Finish(nil, batch.Compression{}, nil)
-		if err == nil {
-			_, err = c.ProduceOne(ctx, route, b)
-		}
 		if err != nil {
+			return err
+		}
+		if _, err := c.ProduceOne(ctx, route, b); err != nil {
 			_, _ = c.Refresh(ctx) // its leader may have moved
-			return fmt.Errorf("write to %s on %s: %w", topic, c.Name, err)
+			return fmt.Errorf("write to %s on %s: %w", topic, c, err)
 		}
 	}
 	return nil
 }
 
-func create(ctx context.Context, c *kafka.Cluster, topic string) (kafka.Route, error) {
+func findOrCreate(ctx context.Context, c *kafka.Cluster, topic string) (kafka.Route, error) {
 	meta, err := c.Refresh(ctx)
-	if err == nil && meta.Topics[topic] == nil {
-		wanted := kafka.NewTopic{Name: topic, Partitions: 1, Replicas: int16(min(3, len(meta.Brokers))), Settings: map[string]string{"cleanup.policy": "compact"}}
-		if err = c.CreateTopics(ctx, []kafka.NewTopic{wanted})[topic]; err == nil {
-			meta, err = c.Refresh(ctx)
+	if err != nil {
+		return kafka.Route{}, err
+	}
+
+	if meta.Topics[topic] == nil {
+		wanted := kafka.NewTopic{
+			Name:       topic,
+			Partitions: 1,
+			Replicas:   int16(min(3, len(meta.Brokers))),
+			Settings:   map[string]string{"cleanup.policy": "compact"},
+		}
+		if err := c.CreateTopics(ctx, []kafka.NewTopic{wanted})[topic]; err != nil {
+			return kafka.Route{}, err
+		}
+		if _, err := c.Refresh(ctx); err != nil {
+			return kafka.Route{}, err
 		}
 	}
-	if err != nil {
-		return kafka.Route{}, fmt.Errorf("find or create %s on %s: %w", topic, c.Name, err)
-	}
-	return meta.Route(kafka.TopicPartition{Topic: topic})
+	return c.Metadata().Route(kafka.TopicPartition{Topic: topic})
 }

@@ -13,7 +13,7 @@ func FuzzRecords(f *testing.F) {
 		parseOffset("A", key, value)
 		parseCheckpoint(key, value)
 		place, want := Place{string(key[:min(len(key), 1000)]), kafka.TopicPartition{Topic: "t", Partition: 3}}, state.Checkpoint{Source: int64(len(value)), Target: 5}
-		record := Checkpoint(place, want)
+		record := checkpointRecord(place, want)
 		key, value, _ = record.KeyValue()
 		if gotPlace, got, ok := parseCheckpoint(key, value); !ok || gotPlace != place || got != want {
 			t.Fatal(gotPlace, got)

@@ -32,35 +32,47 @@ func (b *backlog) add(w *batch.Workspace, read batch.Batch) error {
 	records, err := w.Decode(read)
 	if err != nil {
 		return err
-	} else if b.last == nil {
-		b.last = map[string]*entry{}
 	}
-	for r := (batch.Record{}); !read.Control() && records.Next(&r); {
+
+	var r batch.Record
+	for !read.Control() && records.Next(&r) {
 		key, value, err := r.KeyValue()
 		if err != nil {
 			return fmt.Errorf("record %d: %w", r.Offset, err)
 		}
-		e := b.last[string(key)]
-		if e == nil {
-			e = &entry{key: string(key)}
-			b.last[e.key], b.bytes = e, b.bytes+len(key)+entryOverhead
-		}
-		b.bytes += len(value) - len(e.value)
-		if e.offset = r.Offset; len(value) == 0 {
-			e.value = slices.Clone(value) // null and empty stay distinct
-		} else {
-			e.value = append(e.value[:0], value...)
-		}
+		b.set(r.Offset, key, value)
 	}
-	if records.Err() == nil {
-		b.next = read.EndOffset()
+	if err := records.Err(); err != nil {
+		return err
 	}
-	return records.Err()
+	b.next = read.EndOffset()
+	return nil
+}
+
+func (b *backlog) set(offset int64, key, value []byte) {
+	if b.last == nil {
+		b.last = map[string]*entry{}
+	}
+	e := b.last[string(key)]
+	if e == nil {
+		e = &entry{key: string(key)}
+		b.last[e.key] = e
+		b.bytes += len(key) + entryOverhead
+	}
+
+	b.bytes += len(value) - len(e.value)
+	e.offset = offset
+	if len(value) == 0 {
+		e.value = slices.Clone(value) // null and empty stay distinct
+	} else {
+		e.value = append(e.value[:0], value...)
+	}
 }
 
 // take empties the backlog, and gives its records in order and the offset after them.
 func (b *backlog) take() (records []*entry, next int64) {
-	records, next = slices.SortedFunc(maps.Values(b.last), func(x, y *entry) int { return cmp.Compare(x.offset, y.offset) }), b.next
+	records = slices.SortedFunc(maps.Values(b.last), func(x, y *entry) int { return cmp.Compare(x.offset, y.offset) })
+	next = b.next
 	*b = backlog{}
 	return records, next
 }

@@ -1,5 +1,7 @@
 package state
 
+import "mirrord/mirror/internal/claim"
+
 // feeds has the partitions of every lane, by target topic and then by origin. Its
 // questions are asked for each lane or topic, so none of them may walk all the lanes.
 type feeds map[string]map[origin][]int32
@@ -7,23 +9,29 @@ type feeds map[string]map[origin][]int32
 // origin is a topic on a source, which is given by its cluster id.
 type origin struct{ source, topic string }
 
-func (f feeds) add(lane Lane) {
+func (o origin) lane(partition int32, targetTopic string) claim.Lane {
+	return claim.Lane{Source: o.source, Topic: o.topic, Partition: partition, TargetTopic: targetTopic}
+}
+
+func (f feeds) add(lane claim.Lane) {
 	if f[lane.TargetTopic] == nil {
 		f[lane.TargetTopic] = map[origin][]int32{}
 	}
-	from := origin{lane.Source, lane.Topic}
+	from := origin{source: lane.Source, topic: lane.Topic}
 	f[lane.TargetTopic][from] = append(f[lane.TargetTopic][from], lane.Partition)
 }
 
 // Namesakes gives the newest claims on a lane's target partition of the other source
 // clusters that go by name.
-func (v *view) Namesakes(lane Lane, name string) (claims []Claim) {
+func (v *view) Namesakes(lane claim.Lane, name string) []claim.Claim {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
+
+	var claims []claim.Claim
 	for from := range v.feeds[lane.TargetTopic] {
-		claim, ok := v.lanes[Lane{from.source, from.topic, lane.Partition, lane.TargetTopic}].newest(false)
-		if ok && from.source != lane.Source && claim.Source == name {
-			claims = append(claims, claim)
+		newest, ok := v.lanes[from.lane(lane.Partition, lane.TargetTopic)].newest(false)
+		if ok && from.source != lane.Source && newest.Source == name {
+			claims = append(claims, newest)
 		}
 	}
 	return claims
@@ -34,14 +42,15 @@ func (v *view) Namesakes(lane Lane, name string) (claims []Claim) {
 func (v *view) Inbound(topic string) map[string]string {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
+
 	sources := map[string]string{}
 	for from, partitions := range v.feeds[topic] {
 		if from.topic != topic {
 			continue
 		}
 		for _, partition := range partitions {
-			if claim, ok := v.lanes[Lane{from.source, topic, partition, topic}].newest(false); ok {
-				sources[from.source] = claim.Source
+			if newest, ok := v.lanes[from.lane(partition, topic)].newest(false); ok {
+				sources[from.source] = newest.Source
 				break
 			}
 		}

@@ -2,28 +2,36 @@ package state
 
 import (
 	"encoding/json"
+	"maps"
 	"net/url"
+	"slices"
+	"strconv"
+
+	"mirrord/internal/kafka"
+	"mirrord/mirror/internal/claim"
+	"mirrord/mirror/internal/offsetmap"
 )
 
 // Note is a kind of JSON record that is about one subject of one source. A
 // subject may have several items.
 type Note[T any] string
 
-// Copied holds, for a target topic, the source's settings as they were last copied.
-const Copied Note[map[string]string] = "settings"
-
-// The kinds of note that a fleet keeps.
+// The kinds of note.
 const (
+	// CopiedConfigs holds, for a target topic, the source's topic configs as they were last copied.
+	CopiedConfigs Note[map[string]string] = "settings"
+	// Origins holds where `start` put a topic's partitions, for a fleet's daemons that come later.
+	Origins Note[map[int32]claim.Position] = "origin"
+	// KindMember is for the status that a fleet's daemons tell each other.
 	KindMember = "member"
-	KindOrigin = "origin"
-)
 
-var noteKinds = map[string]bool{string(Copied): true, string(Marks): true, KindMember: true, KindOrigin: true}
+	marks Note[offsetmap.Mark] = "mark"
+)
 
 type subject struct{ kind, source, name string }
 
 func (s subject) key(item string) string {
-	return named{s.source, s.name}.key(s.kind) + "/" + url.PathEscape(item)
+	return named{source: s.source, name: s.name}.key(s.kind) + "/" + url.PathEscape(item)
 }
 
 // applyNote needs v.mu.
@@ -36,20 +44,21 @@ func (v *view) applyNote(kind, source string, rest []string, value []byte) error
 	if badName != nil || badItem != nil {
 		return errBadKey
 	}
-	about := subject{kind, source, name}
+
+	about := subject{kind: kind, source: source, name: name}
 	if v.notes[about] == nil {
 		v.notes[about] = map[string]json.RawMessage{}
 	}
-	var raw json.RawMessage
-	return store(v.notes[about], item, value, &raw, func() error { return json.Unmarshal(value, &raw) })
+	return applyJSON(v.notes[about], item, value)
 }
 
 // All gives a subject's items, by name.
 func (n Note[T]) All(s *Store, source, name string) map[string]T {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
+
 	all := map[string]T{}
-	for item, raw := range s.notes[subject{string(n), source, name}] {
+	for item, raw := range s.notes[subject{kind: string(n), source: source, name: name}] {
 		var value T
 		if json.Unmarshal(raw, &value) == nil {
 			all[item] = value
@@ -64,5 +73,24 @@ func (n Note[T]) Put(s *Store, source, name, item string, value *T) {
 	if value != nil {
 		data = marshal(value)
 	}
-	s.put(map[string][]byte{subject{string(n), source, name}.key(item): data})
+	s.putOne(subject{kind: string(n), source: source, name: name}.key(item), data)
+}
+
+// Marks gives the marks of a lane's target topic, which has the given id.
+func (s *Store) Marks(lane claim.Lane, id kafka.TopicID) offsetmap.Marks {
+	all := slices.Collect(maps.Values(marks.All(s, lane.Source, lane.TargetTopic)))
+	slices.SortFunc(all, func(a, b offsetmap.Mark) int { return a.Time.Compare(b.Time) })
+	return slices.DeleteFunc(all, func(m offsetmap.Mark) bool { return m.TargetID.Differs(id) })
+}
+
+// AddMark is Marks.Add, and queues the change.
+func (s *Store) AddMark(lane claim.Lane, all offsetmap.Marks, mark offsetmap.Mark) offsetmap.Marks {
+	item := func(m offsetmap.Mark) string { return strconv.FormatInt(m.Time.UnixNano(), 10) }
+
+	all, removed := all.Add(mark)
+	marks.Put(s, lane.Source, lane.TargetTopic, item(all.Last()), new(all.Last()))
+	if removed != nil {
+		marks.Put(s, lane.Source, lane.TargetTopic, item(*removed), nil)
+	}
+	return all
 }

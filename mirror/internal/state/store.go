@@ -1,7 +1,6 @@
 package state
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,12 +17,23 @@ const maxBatchBytes = 16 << 20
 
 var (
 	// ErrNoTopic reports a cluster that has no state topic.
-	ErrNoTopic = errors.New("there is no " + Topic + " topic, or no right to describe it")
+	ErrNoTopic = errors.New("there is no " + Topic + " topic, or no ACL to describe it")
 	// ErrGone reports a state topic that was deleted or truncated after it was opened.
 	ErrGone = errors.New(Topic + " was deleted or truncated")
 
 	partition = kafka.TopicPartition{Topic: Topic}
 )
+
+// Cluster is what a store asks of its cluster: a *kafka.Cluster, or the simulator's.
+type Cluster interface {
+	fmt.Stringer
+	Metadata() *kafka.Metadata
+	Refresh(ctx context.Context) (*kafka.Metadata, error)
+	Offsets(ctx context.Context, partitions []kafka.TopicPartition, at int64) map[kafka.TopicPartition]kafka.Offset
+	Scan(ctx context.Context, route kafka.Route, from, to int64, visit func(batch.Batch) error) error
+	NewProducer(ctx context.Context, transactionalID string) (kafka.Producer, error)
+	ProduceOne(ctx context.Context, route kafka.Route, batch []byte) (int64, error)
+}
 
 // Store reads and writes one cluster's state topic. What it reads and what it
 // writes are kept apart: a write shows only after Flush and CatchUp.
@@ -31,66 +41,30 @@ type Store struct {
 	view
 	outbox
 
-	cluster *kafka.Cluster
+	cluster Cluster
 	topicID kafka.TopicID
 	gone    atomic.Bool
 
-	catchUp coalesce.Call
-	next    int64 // the offset to read; only catchUp uses these
+	catchUp coalesce.Call // the fields below are its alone
+	next    int64         // the offset to read
 	reading *batch.Workspace
 }
 
 // Open reads the state topic to its end.
-func Open(ctx context.Context, cluster *kafka.Cluster) (*Store, error) {
+func Open(ctx context.Context, cluster Cluster) (*Store, error) {
 	meta, err := cluster.Refresh(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if meta.Topics[Topic] == nil {
-		return nil, fmt.Errorf("cluster %s: %w", cluster.Name, ErrNoTopic)
+		return nil, fmt.Errorf("cluster %s: %w", cluster, ErrNoTopic)
 	}
+
 	s := &Store{cluster: cluster, topicID: meta.Topics[Topic].ID, reading: batch.NewWorkspace(maxBatchBytes)}
 	s.init()
-	s.catchUp, s.flush = coalesce.NewCall(s.read), coalesce.NewCall(s.write)
+	s.catchUp = coalesce.NewCall(s.read)
+	s.flush = coalesce.NewCall(s.write)
 	return s, s.CatchUp(ctx)
-}
-
-// OpenOrCreate is Open for a writer, which makes the topic if it is missing and
-// refuses one that would lose records.
-func OpenOrCreate(ctx context.Context, cluster *kafka.Cluster) (*Store, error) {
-	s, err := Open(ctx, cluster)
-	if errors.Is(err, ErrNoTopic) {
-		if err = create(ctx, cluster); err != nil {
-			return nil, err
-		}
-		err = retry(ctx, func() (err error) {
-			s, err = Open(ctx, cluster)
-			return err
-		})
-	}
-	if err != nil {
-		return nil, err
-	}
-	settings := cluster.TopicSettings(ctx, []string{Topic})[Topic]
-	if policy := settings.Effective["cleanup.policy"]; settings.Err == nil && policy != "compact" {
-		return nil, fmt.Errorf("%s on %s has cleanup.policy=%.40s, which would delete the offset map; set it to compact", Topic, cluster.Name, policy)
-	}
-	return s, nil
-}
-
-func create(ctx context.Context, cluster *kafka.Cluster) error {
-	topic := kafka.NewTopic{Name: Topic, Partitions: 1, Settings: map[string]string{
-		"cleanup.policy": "compact", "unclean.leader.election.enable": "false",
-		// Small segments keep the part that the cleaner cannot touch quick to read.
-		"segment.bytes": "8388608",
-	}}
-	if len(cluster.Metadata().Brokers) >= 3 {
-		topic.Replicas, topic.Settings["min.insync.replicas"] = 3, "2"
-	}
-	if err := cluster.CreateTopics(ctx, []kafka.NewTopic{topic})[Topic]; err != nil {
-		return fmt.Errorf("create %s on %s: %w; grant Create on it, or create it with one partition and cleanup.policy=compact", Topic, cluster.Name, err)
-	}
-	return nil
 }
 
 // retry rides out a leader that is new or moving, for about a second.
@@ -99,7 +73,11 @@ func retry(ctx context.Context, call func() error) error {
 	var backoff pause.Backoff
 	for try := 1; ; try++ {
 		err := call()
-		if err == nil || errors.Is(err, ErrGone) || try == tries || !backoff.Wait(ctx) {
+
+		// After a bad sequence, the next try is a new producer's.
+		class := kafka.Classify(err)
+		again := class.Retriable() || class == kafka.BadSequence
+		if !again || errors.Is(err, ErrGone) || try == tries || !backoff.Wait(ctx) {
 			return err
 		}
 	}
@@ -115,19 +93,22 @@ func (s *Store) routed(ctx context.Context, call func(kafka.Route) error) error 
 			}
 		}
 		stale = true
+
 		route, err := s.cluster.Metadata().Route(partition)
 		if s.gone.Load() || err == nil && route.TopicID.Differs(s.topicID) {
 			return ErrGone
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		return call(route)
 	})
+
 	if errors.Is(err, ErrGone) {
 		s.gone.Store(true)
 	}
 	if err != nil {
-		return fmt.Errorf("%s on %s: %w", Topic, s.cluster.Name, err)
+		return fmt.Errorf("%s on %s: %w", Topic, s.cluster, err)
 	}
 	return nil
 }
@@ -147,19 +128,27 @@ func (s *Store) read(ctx context.Context) error {
 		if end.Offset < s.next {
 			return ErrGone
 		}
+
 		var unapplied backlog
-		err := s.cluster.Scan(ctx, route, s.next, end.Offset, func(b batch.Batch) error {
-			if err := unapplied.add(s.reading, b); err != nil || unapplied.bytes < maxBacklogBytes {
+		scanErr := s.cluster.Scan(ctx, route, s.next, end.Offset, func(b batch.Batch) error {
+			err := unapplied.add(s.reading, b)
+			if err != nil || unapplied.bytes < maxBacklogBytes {
 				return err
 			}
 			return s.applyAll(&unapplied)
 		})
-		return cmp.Or(s.applyAll(&unapplied), err)
+
+		// What was read before a failure is kept, so that a long topic is not read twice.
+		if err := s.applyAll(&unapplied); err != nil {
+			return err
+		}
+		return scanErr
 	})
 }
 
 func (s *Store) applyAll(b *backlog) error {
 	records, next := b.take()
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, r := range records {

@@ -1,0 +1,161 @@
+package failover
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"math"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"mirrord/config"
+	"mirrord/internal/kafka"
+	"mirrord/internal/memory"
+	"mirrord/internal/status"
+	"mirrord/mirror/internal/audit"
+	"mirrord/mirror/internal/claim"
+	"mirrord/mirror/internal/handover"
+	"mirrord/mirror/internal/policy"
+)
+
+// comparisonMemory is about what one lane's comparison holds.
+const comparisonMemory = 16 << 20
+
+// VerifyOptions says what to compare. A zero time sets no bound.
+type VerifyOptions struct {
+	Scope
+	Since, Until time.Time
+	Progress     func(done, total int)
+}
+
+// Verify compares what has been delivered with the source, and only reads.
+func Verify(ctx context.Context, cfg *config.Config, opt VerifyOptions) ([]status.Comparison, error) {
+	t, err := openTarget(ctx, cfg, opt.Scope)
+	if err != nil {
+		return nil, err
+	}
+	defer t.Close()
+	from, err := t.openSource(ctx, cfg, opt.Scope)
+	if err != nil {
+		return nil, err
+	}
+	defer from.Close()
+
+	lanes, err := t.configuredLanes(cfg, from, opt.Scope)
+	if err != nil {
+		return nil, err
+	}
+	surveyed, err := handover.Survey(ctx, t.Cluster, t.store, lanes)
+	if err != nil {
+		return nil, err
+	}
+	audits, err := t.audits(ctx, cfg, from, surveyed)
+	if err != nil {
+		return nil, err
+	}
+	since := offsetsAt(ctx, from.Cluster, sourcePartitions(lanes), opt.Since)
+	until := offsetsAt(ctx, from.Cluster, sourcePartitions(lanes), opt.Until)
+
+	all := make([]status.Comparison, len(lanes))
+	var mu sync.Mutex
+	done := 0
+	var group errgroup.Group
+	group.SetLimit(min(2*runtime.GOMAXPROCS(0), int(cfg.Memory/comparisonMemory)))
+	for i, lane := range lanes {
+		a := audits[lane]
+		a.From = since[lane.From()].Offset
+		if !opt.Until.IsZero() {
+			a.To = until[lane.From()].Offset
+		}
+		a.Source.Span.Err = cmp.Or(a.Source.Span.Err, since[lane.From()].Err, until[lane.From()].Err)
+
+		group.Go(func() error {
+			all[i] = a.Compare(ctx)
+			mu.Lock()
+			defer mu.Unlock()
+			done++
+			opt.Progress(done, len(lanes))
+			return nil
+		})
+	}
+	return all, group.Wait()
+}
+
+// audits prepares a comparison of each surveyed lane. The source's spans are read
+// after the survey, so they cover all that was delivered.
+func (t *target) audits(ctx context.Context, cfg *config.Config, from *source, surveyed map[claim.Lane]*handover.Surveyed) (map[claim.Lane]audit.Lane, error) {
+	inbound, err := from.origins.Store(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	lanes := slices.Collect(maps.Keys(surveyed))
+	twoWay := map[string]bool{} // by source topic
+	targetTopics := map[string]bool{}
+	for _, lane := range lanes {
+		twoWay[lane.Topic] = false
+		targetTopics[lane.TargetTopic] = true
+	}
+	if inbound != nil {
+		for topic := range twoWay {
+			twoWay[topic], _ = from.origins.TwoWay(topic, inbound.Inbound(topic)) // the target's id is known
+		}
+	}
+
+	sourceConfigs := from.TopicSettings(ctx, slices.Collect(maps.Keys(twoWay)))
+	targetConfigs := t.TopicSettings(ctx, slices.Collect(maps.Keys(targetTopics)))
+	spans := from.Spans(ctx, sourcePartitions(lanes))
+	workspaces := memory.NewWorkspaces(cfg.Memory)
+
+	all := map[claim.Lane]audit.Lane{}
+	for lane, s := range surveyed {
+		onSource := sourceConfigs[lane.Topic]
+		onTarget := targetConfigs[lane.TargetTopic]
+		a := audit.Lane{
+			Source:        audit.Side{Cluster: from.Cluster, Span: spans[lane.From()], Compacted: compacts(onSource), Echoes: from.origins.Echoes},
+			Target:        audit.Side{Cluster: t.Cluster, Span: s.Span, Compacted: compacts(onTarget)},
+			Surveyed:      s,
+			Workspaces:    workspaces,
+			To:            math.MaxInt64,
+			SpoolCompacts: policy.For(cfg, from.Name, lane.Topic, onSource.Effective).Compaction != nil,
+		}
+		a.Source.Span.Err = cmp.Or(a.Source.Span.Err, onSource.Err, onTarget.Err)
+		if twoWay[lane.Topic] {
+			// Other producers belong there.
+			a.Target.Echoes = leavingOut(func(producer int64) bool { return !s.History.Ours(producer) })
+		}
+		all[lane] = a
+	}
+	return all, nil
+}
+
+// leavingOut makes a judge for audit.Side of a plain test.
+func leavingOut(test func(producer int64) bool) func(context.Context, string) func(int64) (bool, error) {
+	return func(context.Context, string) func(int64) (bool, error) {
+		return func(producer int64) (bool, error) { return test(producer), nil }
+	}
+}
+
+func compacts(configs kafka.Settings) bool {
+	return strings.Contains(configs.Effective["cleanup.policy"], "compact")
+}
+
+// offsetsAt gives each partition's first offset at or after a time, if that is set.
+func offsetsAt(ctx context.Context, c *kafka.Cluster, partitions []kafka.TopicPartition, t time.Time) map[kafka.TopicPartition]kafka.Offset {
+	if t.IsZero() {
+		return nil
+	}
+
+	offsets := c.Offsets(ctx, partitions, max(0, t.UnixMilli()))
+	for tp, found := range offsets {
+		if found.Offset < 0 {
+			offsets[tp] = kafka.Offset{Offset: math.MaxInt64 / 2, Err: found.Err} // past the last record
+		}
+	}
+	return offsets
+}

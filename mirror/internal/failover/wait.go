@@ -1,0 +1,158 @@
+package failover
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"mirrord/config"
+	"mirrord/internal/kafka"
+	"mirrord/internal/pause"
+	"mirrord/mirror/internal/claim"
+	"mirrord/mirror/internal/handover"
+	"mirrord/mirror/internal/state"
+)
+
+const pollEvery = 200 * time.Millisecond
+
+// ErrBehind is wrapped by the error of a wait that ran out of time.
+var ErrBehind = errors.New("not everything is delivered")
+
+// Wait reads the source's ends, and returns once the target has acknowledged them.
+func Wait(ctx context.Context, cfg *config.Config, scope Scope, timeout time.Duration, progress func(done, total int)) (int, error) {
+	deadline := time.Now().Add(timeout)
+	t, err := openTarget(ctx, cfg, scope)
+	for errors.Is(err, state.ErrNoTopic) && time.Now().Before(deadline) && pause.For(ctx, pollEvery) {
+		t, err = openTarget(ctx, cfg, scope) // the daemon may be starting for the first time
+	}
+	if err != nil {
+		return 0, err
+	}
+	defer t.Close()
+	from, err := t.openSource(ctx, cfg, scope)
+	if err != nil {
+		return 0, err
+	}
+	defer from.Close()
+
+	lanes, err := t.configuredLanes(cfg, from, scope)
+	if err != nil {
+		return 0, err
+	}
+	ends, err := from.ends(ctx, lanes)
+	if err != nil {
+		return 0, err
+	}
+
+	behind, err := t.awaitPositions(ctx, lanes, deadline, progress, func(lane claim.Lane, p claim.Position) bool {
+		topic := from.Metadata().Topics[lane.Topic]
+		return p.Next >= ends[lane.From()].Offset && topic != nil && !p.TopicID.Differs(topic.ID)
+	})
+	if err != nil {
+		return 0, err
+	}
+	if len(behind) > 0 {
+		return 0, t.explainLag(ctx, from, behind, ends)
+	}
+	return len(lanes), followingLeaders(ctx, t.Cluster, func() error { return t.checkIntact(ctx, lanes) })
+}
+
+func (s *source) ends(ctx context.Context, lanes []claim.Lane) (map[kafka.TopicPartition]kafka.Offset, error) {
+	var ends map[kafka.TopicPartition]kafka.Offset
+	err := followingLeaders(ctx, s.Cluster, func() error {
+		ends = s.Offsets(ctx, sourcePartitions(lanes), kafka.End)
+		for tp, end := range ends {
+			if end.Err != nil {
+				return fmt.Errorf("read the end of %s: %w", tp, end.Err)
+			}
+		}
+		return nil
+	})
+	return ends, err
+}
+
+// followingLeaders asks with fresh metadata, and again if a leader has just moved.
+func followingLeaders(ctx context.Context, c *kafka.Cluster, ask func() error) error {
+	var backoff pause.Backoff
+	began := time.Now()
+	for {
+		_, err := c.Refresh(ctx)
+		if err == nil {
+			err = ask()
+		}
+		if kafka.Classify(err) != kafka.StaleLeader || time.Since(began) > patience || !backoff.Wait(ctx) {
+			return err
+		}
+	}
+}
+
+// awaitPositions polls the state topic, and gives the lanes that have not arrived
+// by the deadline.
+func (t *target) awaitPositions(ctx context.Context, lanes []claim.Lane, deadline time.Time, progress func(done, total int),
+	arrived func(claim.Lane, claim.Position) bool,
+) ([]claim.Lane, error) {
+	behind := slices.Clone(lanes)
+	for {
+		if err := t.store.CatchUp(ctx); err != nil {
+			return nil, err
+		}
+		behind = slices.DeleteFunc(behind, func(lane claim.Lane) bool {
+			current, started := t.store.Current(lane)
+			return started && current.Then == nil && arrived(lane, current.Position)
+		})
+
+		progress(len(lanes)-len(behind), len(lanes))
+		if len(behind) == 0 || time.Now().After(deadline) {
+			return behind, nil
+		}
+		pause.For(ctx, pollEvery)
+	}
+}
+
+// checkIntact makes sure that the target still has what the claims say.
+func (t *target) checkIntact(ctx context.Context, lanes []claim.Lane) error {
+	surveyed, err := handover.Survey(ctx, t.Cluster, t.store, lanes)
+	for lane, s := range surveyed {
+		if failure := cmp.Or(s.Err, s.Incomplete); failure != nil && !errors.Is(failure, handover.ErrKeyed) {
+			return fmt.Errorf("%s: %w", lane.From(), failure)
+		}
+	}
+	return err
+}
+
+func (t *target) explainLag(ctx context.Context, from *source, behind []claim.Lane, ends map[kafka.TopicPartition]kafka.Offset) error {
+	const maxNamed = 5
+	text := fmt.Sprintf("%d partitions are behind", len(behind))
+	behind = behind[:min(len(behind), maxNamed)]
+	stable := from.Offsets(ctx, sourcePartitions(behind), kafka.Stable)
+
+	for _, lane := range behind {
+		tp := lane.From()
+		current, _ := t.store.Current(lane)
+		text += fmt.Sprintf("\n  %s is at offset %d of %d", tp, current.Position.Next, ends[tp].Offset)
+		if current.Hold != claim.NoHold {
+			text += ", and is " + string(current.Hold)
+		}
+		if stable[tp].Err == nil && stable[tp].Offset < ends[tp].Offset {
+			text += from.describeTransaction(ctx, tp, stable[tp].Offset)
+		}
+	}
+	return fmt.Errorf("%w: %s", ErrBehind, text)
+}
+
+func (s *source) describeTransaction(ctx context.Context, tp kafka.TopicPartition, first int64) string {
+	text := fmt.Sprintf("; an open transaction holds it back at offset %d", first)
+	route, err := s.Metadata().Route(tp)
+	if err != nil {
+		return text
+	}
+
+	producers, _ := s.ActiveProducers(ctx, route) // it only adds to the message
+	if at := slices.IndexFunc(producers, func(p kafka.Active) bool { return p.OpenFrom == first }); at >= 0 {
+		text += fmt.Sprint(", of producer id ", producers[at].ID)
+	}
+	return text
+}

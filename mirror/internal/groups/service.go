@@ -1,0 +1,160 @@
+package groups
+
+// A daemon's group sync.
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"mirrord/config"
+	"mirrord/internal/kafka"
+	"mirrord/internal/memory"
+	"mirrord/internal/notice"
+	"mirrord/internal/pause"
+	"mirrord/internal/status"
+	"mirrord/mirror/internal/claim"
+	"mirrord/mirror/internal/fleet"
+	"mirrord/mirror/internal/handover"
+	"mirrord/mirror/internal/ingest"
+	"mirrord/mirror/internal/lane"
+	"mirrord/mirror/internal/mm2"
+	"mirrord/mirror/internal/state"
+	"mirrord/spool"
+)
+
+// saveEvery bounds how much a restart or a reload adds to the age of the last sync.
+const saveEvery = 30 * time.Second
+
+// Options describes one link's group sync.
+type Options struct {
+	Source  *ingest.Source
+	Cluster *kafka.Cluster // the target
+	Target  *handover.Target
+	Mirrors []*config.Mirror
+	Lanes   *lane.Registry
+	// Fleet is nil for a daemon on its own.
+	Fleet      *fleet.Service
+	Spool      *spool.Spool
+	Workspaces *memory.Workspaces
+	Refresh    time.Duration
+	Notices    *notice.Logger
+}
+
+// Service syncs the groups of one link, and reports on that.
+type Service struct {
+	Options
+	saved time.Time // the last success that the spool has
+
+	mu     sync.Mutex
+	report status.GroupSync
+}
+
+// NewService starts from the time of the last sync that the spool has.
+func NewService(opt Options) *Service {
+	s := &Service{Options: opt, report: status.GroupSync{Source: opt.Source.Kafka().Name, Target: opt.Cluster.Name}}
+	data, _ := opt.Spool.Note(s.report.Source, s.noteName()) // without it there has been none
+	if json.Unmarshal(data, &s.saved) == nil {
+		s.report.LastSuccess = new(s.saved)
+	}
+	return s
+}
+
+func (s *Service) noteName() string { return "synced-" + s.Cluster.Name }
+
+// Enabled reports whether any mirror has groups.
+func (s *Service) Enabled() bool {
+	return slices.ContainsFunc(s.Mirrors, func(m *config.Mirror) bool { return m.Groups != nil })
+}
+
+// Status reports on the last round.
+func (s *Service) Status() status.GroupSync {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.report
+}
+
+// Run syncs until ctx ends, if the service is enabled.
+func (s *Service) Run(ctx context.Context) {
+	if !s.Enabled() {
+		return
+	}
+	checkpoints := &mm2.Checkpoints{Target: s.Cluster, Workspaces: s.Workspaces, Mirrors: map[string]*config.Mirror{}}
+	sync := &Sync{Source: s.Source.Kafka(), Target: s.Cluster, Inbound: s.Source.Origins.Store, Withheld: map[string]bool{}}
+	if slices.ContainsFunc(s.Mirrors, func(m *config.Mirror) bool { return m.Start.MM2 }) {
+		sync.Inherit = checkpoints.Inherit
+	}
+
+	for pause.For(ctx, s.Refresh) {
+		s.saveLastSuccess()
+		if session := s.Target.Session(); session != nil {
+			s.round(ctx, session.Store, sync, checkpoints)
+		}
+	}
+}
+
+func (s *Service) round(ctx context.Context, store *state.Store, sync *Sync, checkpoints *mm2.Checkpoints) {
+	mirrors := map[claim.Lane]*config.Mirror{}
+	for _, l := range s.Lanes.All() {
+		current, started := store.Current(l.Key())
+		ours := current.Owner == s.Target.Owner || s.Fleet != nil
+		if started && ours && current.Hold != claim.Promoted {
+			mirrors[l.Key()] = l.Mirror
+			checkpoints.Mirrors[l.To.Topic] = l.Mirror
+			sync.Withheld[l.To.Topic] = l.Mirror.SaveGroupsOnly
+		}
+	}
+	follows := Matching(s.Mirrors, func(key claim.Lane, m *config.Mirror) bool { return mirrors[key] == m }, nil)
+
+	sync.Watching = s.Fleet != nil && !s.Fleet.Leads()
+	moved, err := sync.Round(ctx, store, slices.Collect(maps.Keys(mirrors)), follows)
+	if !sync.Watching {
+		s.Notices.Track(ctx, "checkpoints", checkpoints.Emit(ctx, moved), "cannot write checkpoints", "checkpoints are written again")
+	}
+	s.Notices.Track(ctx, "groups", err, "cannot sync groups", "groups are synced again")
+
+	complete := s.logGroups(ctx, moved) && err == nil
+	var lastSuccess *time.Time
+	if sync.Watching {
+		lastSuccess = s.Fleet.LeaderSynced()
+	} else if complete {
+		lastSuccess = new(time.Now())
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.report.Groups = moved
+	if lastSuccess != nil {
+		s.report.LastSuccess = lastSuccess
+	}
+}
+
+// logGroups reports whether every group was synced, or is in use on the target.
+func (s *Service) logGroups(ctx context.Context, moved []status.Group) bool {
+	complete := true
+	for _, g := range moved {
+		complete = complete && (g.LeftAlone == "" || g.Live)
+
+		name := slog.String("group", g.Group)
+		if why := g.Exception(); why == "" {
+			s.Notices.Clear("group "+g.Group, "a consumer group's offsets are synced again", name)
+		} else if ctx.Err() == nil {
+			s.Notices.Post("group "+g.Group, slog.LevelWarn, "consumer group offsets were not synced: a group was left alone", why, name)
+		}
+	}
+	return complete
+}
+
+func (s *Service) saveLastSuccess() {
+	last := s.Status().LastSuccess
+	if last == nil || last.Sub(s.saved) <= saveEvery {
+		return
+	}
+	s.saved = *last
+	data, _ := last.MarshalJSON()                                   // it is a time of ours
+	_ = s.Spool.SaveNote(s.Source.Kafka().Name, s.noteName(), data) // the spool's sync reports a failing disk
+}

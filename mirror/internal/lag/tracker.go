@@ -1,0 +1,167 @@
+// Package lag turns snapshots of lanes into their status: lag, rates and history.
+package lag
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"mirrord/internal/notice"
+	"mirrord/internal/pause"
+	"mirrord/internal/status"
+	"mirrord/mirror/internal/ingest"
+	"mirrord/mirror/internal/lane"
+)
+
+const (
+	historyPoints = 360
+	// Problems that pass within noteworthy are not logged.
+	noteworthy = 2 * time.Second
+)
+
+// Options describes one link's tracker.
+type Options struct {
+	Source     *ingest.Source
+	TargetName string
+	// Daemon is this daemon's name in its fleet, if it is in one.
+	Daemon string
+	// Remote gives what another daemon last said of a lane, or nil. It is needed only in a fleet.
+	Remote  func(*lane.Lane) *status.Lane
+	Tick    time.Duration
+	Notices *notice.Logger
+}
+
+// Tracker reports on the lanes of one link. It is safe for concurrent use.
+type Tracker struct {
+	Options
+	targetErr atomic.Pointer[error]
+
+	mu      sync.Mutex
+	lanes   []*tracked // only ever appended to, or replaced
+	history []status.Point
+}
+
+// tracked is a lane, with what its status needs beyond a snapshot.
+type tracked struct {
+	*lane.Lane
+	partition *ingest.Partition
+
+	mu     sync.Mutex
+	rates  rates
+	oldest oldestRecord
+}
+
+// New makes a tracker without lanes.
+func New(opt Options) *Tracker { return &Tracker{Options: opt} }
+
+// Add begins to report on a lane.
+func (t *Tracker) Add(l *lane.Lane, partition *ingest.Partition) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.lanes = append(t.lanes, &tracked{Lane: l, partition: partition})
+}
+
+// Remove ends the reports on a lane.
+func (t *Tracker) Remove(l *lane.Lane) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.lanes = slices.DeleteFunc(slices.Clone(t.lanes), func(other *tracked) bool { return other.Lane == l })
+}
+
+func (t *Tracker) all() []*tracked {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.lanes
+}
+
+// TargetChecked notes how the last look at the target went, which idle lanes cannot know.
+func (t *Tracker) TargetChecked(err error) { t.targetErr.Store(&err) }
+
+// Status reports on every lane.
+func (t *Tracker) Status() []status.Lane { return t.statusOf([]status.Lane{}, t.all()) }
+
+// Each calls visit with every lane and its status.
+func (t *Tracker) Each(visit func(*lane.Lane, status.Lane)) {
+	for _, l := range t.all() {
+		visit(l.Lane, t.status(l))
+	}
+}
+
+// statusOf reuses the memory of an earlier report.
+func (t *Tracker) statusOf(report []status.Lane, lanes []*tracked) []status.Lane {
+	report = slices.Grow(report[:0], len(lanes))
+	for _, l := range lanes {
+		report = append(report, t.status(l))
+	}
+	return report
+}
+
+// History gives the link's recent lag and throughput.
+func (t *Tracker) History() status.History {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return status.History{Source: t.Source.Kafka().Name, Target: t.TargetName, Points: slices.Clone(t.history)}
+}
+
+// Run samples the lanes until ctx ends. It asks no broker, so a dead one cannot stop it.
+func (t *Tracker) Run(ctx context.Context) {
+	var report []status.Lane
+	for pause.For(ctx, t.Tick) {
+		lanes := t.all()
+		report = t.statusOf(report, lanes)
+		t.sample(lanes, report)
+		for _, shared := range []status.State{status.Retrying, status.Waiting, status.Fenced} {
+			t.logShared(ctx, shared, report)
+		}
+	}
+}
+
+// sample updates every lane's rates, and adds a point to the history.
+func (t *Tracker) sample(lanes []*tracked, report []status.Lane) {
+	now := time.Now()
+	total := status.NoFigures()
+	for i, l := range lanes {
+		total.Add(report[i].Figures)
+		if !report[i].Remote {
+			l.mu.Lock()
+			l.rates.sample(&report[i].Figures, now)
+			l.mu.Unlock()
+		}
+	}
+
+	point := status.Point{
+		Time:             now.UnixMilli(),
+		LagRecords:       total.LagRecords,
+		LagSeconds:       total.LagSeconds,
+		RecordsPerSecond: total.RecordsPerSecond,
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.history = append(t.history[max(0, len(t.history)+1-historyPoints):], point)
+}
+
+// logShared logs, in one line, a state that many lanes tend to share.
+func (t *Tracker) logShared(ctx context.Context, state status.State, report []status.Lane) {
+	var first *status.Lane
+	count := 0
+	for i := range report {
+		l := &report[i]
+		if l.State != state || l.Remote || time.Since(l.Since) < noteworthy {
+			continue
+		}
+		if first == nil {
+			first = l
+		}
+		count++
+	}
+
+	if first == nil {
+		t.Notices.Clear(string(state), "no lane is "+string(state)+" any more")
+	} else if ctx.Err() == nil {
+		t.Notices.Post(string(state), slog.LevelWarn, "lanes are "+string(state), first.Cause, slog.Int("lanes", count),
+			slog.String("topic", first.Topic), slog.Int("partition", int(first.Partition)), slog.String("remedy", first.Remedy))
+	}
+}

@@ -1,0 +1,113 @@
+package lane
+
+// The step of Claiming.
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"mirrord/internal/control"
+	"mirrord/internal/kafka"
+	"mirrord/mirror/internal/claim"
+	"mirrord/mirror/internal/handover"
+	"mirrord/mirror/internal/reader"
+	"mirrord/mirror/internal/state"
+)
+
+// claim takes the lane, unless someone else has a better right to it. Any failure leaves
+// the lane here, and the next try begins again with a new claim under a new epoch.
+func (w *work) claim(ctx context.Context) outcome {
+	session, out, ours := w.connectAsOwner(ctx)
+	if !ours {
+		return out
+	}
+	if w.promoted(session.Store) {
+		return outcome{event: promotionFound, problem: Promotion}
+	}
+	if err := w.findTarget(ctx, session.Store); err != nil {
+		return failed(err)
+	}
+	request, err := w.request(ctx, session.Store)
+	if err != nil {
+		return failed(err)
+	}
+
+	err = w.lane.env.Target.Claim(ctx, session, w.target.route, request)
+	switch {
+	case errors.Is(err, handover.ErrOutranked):
+		return outcome{event: outranked}
+	case errors.Is(err, claim.ErrUnknownEpoch):
+		// Each further try would write a marker, so only an operator ends this.
+		w.lostState = problemOf(err)
+		return outcome{event: stateLost, problem: w.lostState}
+	case err != nil:
+		return failed(err)
+	}
+
+	w.held = &heldClaim{Stream: claim.NewStream(request.Author), session: session}
+	w.checkedPredecessor = w.checkedPredecessor || request.Reseed
+	w.lane.restoreLosses(session.Store.Incidents(request.Lane))
+	for _, incident := range request.Incidents {
+		w.lane.report(incident)
+	}
+	w.publish()
+	return outcome{event: claimed}
+}
+
+func (w *work) request(ctx context.Context, store *state.Store) (*handover.Request, error) {
+	l := w.lane
+	snapshot := l.Snapshot()
+	request := &handover.Request{
+		Lane:   l.Key(),
+		Intent: claim.Intent{Reseed: l.mailbox.has(control.Reseed), Keyed: snapshot.Keyed},
+		Filled: snapshot.Filled,
+	}
+
+	// Before the claim, so that it sees all that MirrorMaker wrote.
+	if ResumesPredecessor(l.Mirror) && !w.checkedPredecessor {
+		if err := l.env.Predecessor.AwaitStop(ctx, l.Mirror); err != nil {
+			return nil, err
+		}
+	}
+
+	if _, started := store.Current(request.Lane); !started || request.Reseed {
+		origin, err := l.origin(store, request.Reseed)
+		if err != nil {
+			return nil, err
+		}
+		request.Origin = origin
+	}
+
+	// Its marker could not be written, and the open fence would hold up every later one.
+	limits, _ := l.env.Topics.Known(l.To.Topic)
+	_, mayFence := store.Newest(request.Lane)
+	if inSync := w.target.route.InSync; mayFence && inSync < limits.MinInSync {
+		return nil, fmt.Errorf("%s has %d replicas in sync and needs %d: %w", l.To, inSync, limits.MinInSync, kafka.ErrNotEnoughReplicas)
+	}
+	return request, nil
+}
+
+// origin is where the lane starts if the target has no history of it.
+func (l *Lane) origin(store *state.Store, reseed bool) (claim.Position, error) {
+	named, err := l.env.Origin(l, store, reseed)
+	if err != nil {
+		return claim.Position{}, err
+	}
+	if named != nil {
+		return *named, nil
+	}
+
+	// The source may have earlier records than the spool, so it gets one chance to say so.
+	logs := l.Source.Logs()
+	view := l.Source.View()
+	if len(logs) == 0 || view.Seen.IsZero() && !l.Source.Contact().Tried {
+		return claim.Position{}, AwaitSource(cmp.Or(view.LastError, reader.ErrNotFetched))
+	}
+	start, _ := logs[0].Range()
+	if len(logs) == 1 && !view.Seen.IsZero() {
+		start = min(start, view.Start)
+	}
+	return reader.PositionIn(logs[0], start), nil
+}

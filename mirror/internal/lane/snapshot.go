@@ -1,0 +1,220 @@
+package lane
+
+// What everyone but a lane's holder may know of it.
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"mirrord/internal/status"
+	"mirrord/mirror/internal/claim"
+	"mirrord/mirror/internal/ingest"
+)
+
+// maxLosses bounds the losses that a lane shows.
+const maxLosses = 10
+
+// Checkpoint is what the spool remembers of a lane. It decides what may be released and
+// shown while the target is down, and never what is sent on a lane that has had a claim.
+type Checkpoint struct {
+	// Position is a copy of the claim's. It means something only if Placed is set: a lane
+	// without one will start at its earliest record.
+	Position claim.Position
+	Placed   bool
+	// Filled says that the lane has had a claim.
+	Filled         bool
+	Lost, Repeated int64
+	Losses         []status.Loss
+}
+
+// Need is what a lane at the checkpoint still needs of the spool.
+func (c Checkpoint) Need() ingest.Need {
+	if !c.Placed {
+		return ingest.Need{Next: -1}
+	}
+	p := c.Position
+	return ingest.Need{Log: p.Log, TopicID: p.TopicID, Next: p.Next, Epoch: p.Epochs.At(p.Next - 1)}
+}
+
+// Snapshot is a lane at one moment. Its slices and maps are never changed.
+type Snapshot struct {
+	Phase Phase
+	status.Condition
+	Checkpoint
+	// Verified says that the target has confirmed the position in this run, and Located
+	// that the position is known to belong to the spool's log that it names.
+	Verified, Located bool
+
+	// Claim is the latest that the lane has held or followed. If Idle, nothing is in
+	// flight, and the target should end at Checked under the leader epoch, which may be -1.
+	Claim       claim.ID
+	Checked     int64
+	LeaderEpoch int32
+	Idle        bool
+	// Keyed says that records are partitioned by key.
+	Keyed bool
+	// Overtaken says that another producer had used the target partition when we came back.
+	Overtaken bool
+
+	// Fetching says that the partition should be fetched for the lane, and StandingIn the
+	// same while the fleet has given the lane to nobody.
+	Fetching, StandingIn bool
+	// KeepUntil is what the spool held when the lane went to another daemon.
+	KeepUntil SpoolEnd
+
+	// These count from the daemon's start.
+	Records, Bytes int64
+	Incidents      map[string]int64
+}
+
+// Snapshot gives the lane as it is now.
+func (l *Lane) Snapshot() Snapshot {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.snapshot
+}
+
+// Phase is the snapshot's.
+func (l *Lane) Phase() Phase {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.snapshot.Phase
+}
+
+// update changes the snapshot. change must take no lock.
+func (l *Lane) update(change func(*Snapshot)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	change(&l.snapshot)
+}
+
+// Need implements ingest.Subscriber.
+func (l *Lane) Need() ingest.Need {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+
+	s := &l.snapshot
+	if l.Invalid != nil || s.NeedsNoSpool() {
+		return ingest.Need{Next: math.MaxInt64}
+	}
+	need := s.Need()
+	need.Sure = s.Located || !s.Filled
+	return need
+}
+
+// Wants implements ingest.Subscriber.
+func (l *Lane) Wants() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.snapshot.Fetching || l.snapshot.StandingIn
+}
+
+// Place gives a lane that has never had a claim the position that `start` names.
+func (l *Lane) Place(p claim.Position) {
+	l.update(func(s *Snapshot) {
+		if !s.Filled {
+			s.Position = p
+			s.Placed = true
+		}
+	})
+}
+
+// setClaim shows a claim's progress, be it ours or another daemon's.
+func (s *Snapshot) setClaim(c *claim.Claim, inFlight int) {
+	s.Position = c.Resume()
+	s.Placed = true
+	s.Filled = true
+	s.Verified = true
+	s.Lost = c.Lost
+	s.Repeated = c.Repeated
+
+	s.Claim = c.ID
+	s.Checked = c.Checked
+	s.LeaderEpoch = -1
+	if c.LeaderEpoch != nil {
+		s.LeaderEpoch = *c.LeaderEpoch
+	}
+	s.Idle = inFlight == 0 && !c.Keyed
+}
+
+// show sets the lane's condition, and logs the changes that concern it alone. The link
+// sums up what many lanes share.
+func (l *Lane) show(ctx context.Context, now status.Condition) {
+	l.mu.Lock()
+	was := l.snapshot.Condition
+	now.Since = was.Since
+	if was.State != now.State {
+		now.Since = time.Now()
+	}
+	l.snapshot.Condition = now
+	l.mu.Unlock()
+	if was == now {
+		return
+	}
+	l.env.Changed()
+
+	key := l.From.String() + " " + l.To.Topic
+	attrs := []slog.Attr{slog.String("topic", l.From.Topic), slog.Int("partition", int(l.From.Partition))}
+	needsPerson := now.State == status.Blocked || now.State == status.Halted
+	if now.State == status.Running {
+		l.env.Notices.Clear(key, "a lane is running again", attrs...)
+	} else if needsPerson && ctx.Err() == nil {
+		attrs = append(attrs, slog.String("remedy", now.Remedy))
+		l.env.Notices.Post(key, slog.LevelError, "a lane is "+string(now.State), now.Cause, attrs...)
+	}
+}
+
+// report logs and counts an incident that has been recorded.
+func (l *Lane) report(incident claim.Incident) {
+	l.update(func(s *Snapshot) {
+		counts := map[string]int64{}
+		maps.Copy(counts, s.Incidents)
+		counts[string(incident.Kind)]++
+		s.Incidents = counts
+		s.Losses = withLosses(s.Losses, incident)
+	})
+
+	level := slog.LevelWarn
+	if incident.Kind.Harmful() {
+		level = slog.LevelError
+	}
+	l.logger().Log(context.Background(), level, incident.Kind.Describe(), "incident", incident.Kind,
+		"from", incident.From, "before", incident.To, "lost", incident.Lost, "repeated", incident.Repeated)
+}
+
+// restoreLosses shows the state topic's losses, unless the spool remembers newer ones.
+func (l *Lane) restoreLosses(incidents []claim.Incident) {
+	stored := withLosses(nil, incidents...)
+	newest := func(losses []status.Loss) time.Time {
+		if len(losses) == 0 {
+			return time.Time{}
+		}
+		return losses[len(losses)-1].Time
+	}
+
+	l.update(func(s *Snapshot) {
+		if newest(stored).After(newest(s.Losses)) {
+			s.Losses = stored
+		}
+	})
+}
+
+// withLosses gives a new list, since others may be reading the old one.
+func withLosses(losses []status.Loss, incidents ...claim.Incident) []status.Loss {
+	for _, i := range incidents {
+		loss := status.Loss{Kind: string(i.Kind), Time: i.Time, From: i.From, To: i.To, Lost: i.Lost, Repeated: i.Repeated}
+		listed := slices.ContainsFunc(losses, func(other status.Loss) bool {
+			return other.Kind == loss.Kind && other.Time.Equal(loss.Time)
+		})
+		if listed || !i.Kind.Harmful() && i.Lost == 0 {
+			continue
+		}
+		kept := losses[max(0, len(losses)+1-maxLosses):]
+		losses = append(slices.Clone(kept), loss)
+	}
+	return losses
+}

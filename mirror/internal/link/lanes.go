@@ -1,0 +1,69 @@
+package link
+
+// Adding and removing lanes.
+
+import (
+	"mirrord/internal/kafka"
+	"mirrord/mirror/internal/ingest"
+	"mirrord/mirror/internal/lane"
+)
+
+// Attach adds a partition's lanes. It is for one goroutine at a time.
+func (k *Link) Attach(p *ingest.Partition) {
+	for _, m := range k.Mirrors {
+		if !k.Config.Sends(m, k.Target, p.Topic) {
+			continue
+		}
+
+		name, invalid := m.Rename.Apply(m.Source, p.Topic)
+		spec := lane.Spec{
+			From:    p.TopicPartition,
+			To:      kafka.TopicPartition{Topic: name, Partition: p.Partition},
+			Source:  p,
+			Mirror:  m,
+			Policy:  p.Policy(),
+			Invalid: invalid,
+		}
+		if k.lanes.Admit(&spec) {
+			k.add(spec, p)
+		}
+	}
+}
+
+// add makes the lane whole, with its checkpoint, before any service can see it.
+func (k *Link) add(spec lane.Spec, p *ingest.Partition) {
+	l := lane.New(k.env, spec, k.checkpoints.Saved(&spec))
+	k.checkpoints.Add(l)
+	p.Subscribe(l)
+
+	k.lanes.Add(l)
+	k.lag.Add(l, p)
+	if k.fleet != nil {
+		k.fleet.Add(l)
+	}
+	k.scheduler.schedule(l, lane.Retry{})
+}
+
+// Detach removes a partition's lanes. Each finishes what it has in flight, closes its claim
+// and then leaves the status. What is spooled is kept, and a later Attach goes on from the
+// state topic.
+func (k *Link) Detach(tp kafka.TopicPartition) {
+	for _, l := range k.lanes.All() {
+		if l.From == tp {
+			l.Remove()
+		}
+	}
+}
+
+// forget drops a lane that has reached Removed. It leaves the registry first, or a service
+// could take it in again.
+func (k *Link) forget(l *lane.Lane) {
+	k.lanes.Remove(l)
+	k.checkpoints.Forget(l)
+	if k.fleet != nil {
+		k.fleet.Remove(l)
+	}
+	l.Source.Unsubscribe(l)
+	k.lag.Remove(l)
+	k.Changed()
+}

@@ -1,0 +1,172 @@
+// Package reader gives the next batch to send from a source position. Every record that
+// reaches a target passes through it, so it is where a topic's policy is applied: max_age,
+// the codec and the target's size limit.
+//
+// It reads from the spool or, where that has a gap, from a refetch buffer.
+package reader
+
+import (
+	"errors"
+
+	"golang.org/x/sync/semaphore"
+
+	"mirrord/config"
+	"mirrord/internal/memory"
+	"mirrord/mirror/internal/claim"
+	"mirrord/mirror/internal/policy"
+	"mirrord/spool"
+	"mirrord/spool/batch"
+)
+
+// Options is what a reader applies to the records.
+type Options struct {
+	Workspaces *memory.Workspaces
+	Policy     *policy.Policy
+	Mirror     *config.Mirror
+	// Refetches bounds the refetch buffers that all readers hold at once.
+	Refetches *semaphore.Weighted
+	// Omit, unless nil, reports the records to leave out.
+	Omit func(*batch.Record) bool
+}
+
+// Reader reads one source partition, for one goroutine at a time.
+type Reader struct {
+	Options
+	source Source
+	next   int64 // the source offset to read, which runs ahead of the lane's position
+
+	log       *spool.Log // nil for a reader of the source alone
+	spooled   *spool.Reader
+	refetched *refetchBuffer
+}
+
+// batches is where a reader gets its bytes: the spool, or a refetch buffer.
+type batches interface {
+	Read(offset int64, buf []byte, want int) ([]byte, error)
+	Advance(batch.Batch)
+}
+
+// New makes a reader of one of a partition's logs.
+func New(opt Options, source Source, log *spool.Log) *Reader {
+	return &Reader{Options: opt, source: source, log: log, spooled: log.NewReader()}
+}
+
+// Direct makes a reader that has no spool. Load gives it what was fetched.
+func Direct(opt Options) *Reader { return &Reader{Options: opt} }
+
+// Log is the spool's log that the reader is on.
+func (r *Reader) Log() *spool.Log { return r.log }
+
+// Seek makes the reader go on from a source offset.
+func (r *Reader) Seek(offset int64) { r.next = offset }
+
+// BytesAhead is roughly how much of the log is still to be read.
+func (r *Reader) BytesAhead() int64 { return r.spooled.Ahead(r.next) }
+
+// HasMore reports whether the log goes on past the reader.
+func (r *Reader) HasMore() bool {
+	_, end := r.log.Range()
+	return r.next < end
+}
+
+// Limits bounds the next batch.
+type Limits struct {
+	// BatchBytes and Records bound it, unless a single record is larger.
+	BatchBytes, Records int
+	// MergeBytes bounds how far small batches are merged.
+	MergeBytes int
+	// Uncompressed is for a caller that takes the batch apart again.
+	Uncompressed bool
+	// InFlight says that earlier batches await their answers.
+	InFlight bool
+}
+
+// Kind is what a read came to.
+type Kind int
+
+// The kinds of result.
+const (
+	// GotBatch has a batch to send.
+	GotBatch Kind = iota
+	// NoRecords says that the offsets before Next hold nothing to send. Read again.
+	NoRecords
+	// CaughtUp is NoRecords at the end of what there is to read for now.
+	CaughtUp
+	// AwaitAnswers says to read again once nothing is in flight.
+	AwaitAnswers
+	// AtGap says that the spool lacks the next offsets.
+	AtGap
+	// AtEndOfLog says that the source's offsets have begun anew, in a later log.
+	AtEndOfLog
+	// BadBatch is a batch that cannot be decoded or made to fit.
+	BadBatch
+	// DiskError is a failure to read the spool.
+	DiskError
+)
+
+// Result is the outcome of a read.
+type Result struct {
+	Kind Kind
+	// Outgoing is valid until the buffer is used again. Only GotBatch has its Batch and Runs.
+	claim.Outgoing
+	// Compression is how the batch's records are to be written, if they are taken apart.
+	Compression batch.Compression
+	Gap         *spool.Gap
+	Err         error
+}
+
+// Next reads the next batch into buf, and moves past it.
+func (r *Reader) Next(buf *Buffer, limits Limits) Result {
+	if r.refetched != nil {
+		return r.nextRefetched(buf, limits)
+	}
+	if r.log == nil {
+		return r.noRecords(CaughtUp, r.next, -1)
+	}
+
+	// Asked before the peek: once there is a later log, nothing is appended to this one.
+	ended := r.source.After(r.log) != nil
+	header, err := r.spooled.Peek(r.next)
+	switch {
+	case err != nil:
+		return r.failure(err)
+	case header != nil:
+		return r.build(buf, r.spooled, header, limits)
+	case ended:
+		return Result{Kind: AtEndOfLog}
+	default:
+		end := max(r.next, r.spooled.End())
+		return r.noRecords(CaughtUp, end, r.log.Epochs().At(end-1))
+	}
+}
+
+func (r *Reader) nextRefetched(buf *Buffer, limits Limits) Result {
+	if header := r.refetched.peek(r.next); header != nil {
+		return r.build(buf, r.refetched, header, limits)
+	}
+	// Only the buffer knows that the offsets up to its end are empty, and a position can
+	// pass over them only once nothing is in flight.
+	if limits.InFlight {
+		return Result{Kind: AwaitAnswers}
+	}
+
+	drained := r.refetched
+	r.Release()
+	return r.noRecords(NoRecords, max(r.next, drained.end), drained.leaderEpoch)
+}
+
+func (r *Reader) noRecords(kind Kind, next int64, leaderEpoch int32) Result {
+	r.next = next
+	return Result{Kind: kind, Outgoing: claim.Outgoing{Next: next, LeaderEpoch: leaderEpoch}}
+}
+
+func (r *Reader) failure(err error) Result {
+	result := Result{Kind: DiskError, Outgoing: claim.Outgoing{Next: r.next}, Err: err}
+	if gap, ok := errors.AsType[*spool.Gap](err); ok {
+		result.Kind = AtGap
+		result.Gap = gap
+	} else if errors.Is(err, batch.ErrTooLarge) || errors.Is(err, batch.ErrCorrupt) {
+		result.Kind = BadBatch
+	}
+	return result
+}

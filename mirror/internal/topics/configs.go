@@ -1,0 +1,98 @@
+package topics
+
+// Which of a source topic's configs its copy gets.
+
+import (
+	"maps"
+	"slices"
+
+	"mirrord/config"
+	"mirrord/internal/kafka"
+	"mirrord/internal/status"
+)
+
+const timestampType = "message.timestamp.type"
+
+var (
+	// usuallyLocal is what MirrorMaker 2 leaves out, unless it is told otherwise.
+	usuallyLocal = []string{
+		"follower.replication.throttled.replicas", "leader.replication.throttled.replicas",
+		"message.timestamp.difference.max.ms", "unclean.leader.election.enable", "min.insync.replicas",
+	}
+	// alwaysLocal would change timestamps, or is about message formats that we do not write.
+	alwaysLocal = []string{timestampType, "message.format.version", "message.downconversion.enable"}
+)
+
+// Want is a target topic as the source would have it.
+type Want struct {
+	Name       string
+	Partitions int32
+	Settings   map[string]string // the source's own topic configs, or nil if they are not known
+	Forced     map[string]string // from the topic's class; these are kept so
+	Mirror     *config.Mirror
+	// Keyed says that any partition count will do.
+	Keyed bool
+}
+
+// copied is the source's configs that belong on the target too.
+func (w Want) copied() map[string]string {
+	kept := map[string]string{}
+	for name, value := range w.Settings {
+		excluded, _ := w.Mirror.ExcludeSettings.Match(name)
+		if w.Mirror.ExcludeSettings == nil {
+			excluded = slices.Contains(usuallyLocal, name)
+		}
+		_, forced := w.Forced[name]
+		if !excluded && !forced && !slices.Contains(alwaysLocal, name) {
+			kept[name] = value
+		}
+	}
+	return kept
+}
+
+// New describes the topic as it would be created.
+func (w Want) New() kafka.NewTopic {
+	configs := w.copied()
+	configs[timestampType] = "CreateTime"
+	maps.Copy(configs, w.Forced)
+	return kafka.NewTopic{Name: w.Name, Partitions: w.Partitions, Replicas: w.Mirror.ReplicationFactor, Settings: configs}
+}
+
+// Changes gives what a topic's configs lack. last is what was copied before: any
+// other value of the target's own is someone's choice, and stays.
+func (w Want) Changes(has kafka.Settings, last map[string]string) map[string]string {
+	changes := map[string]string{}
+	for name, value := range w.copied() {
+		_, known := has.Effective[name]
+		own, set := has.Own[name]
+		chosen := set && own != last[name]
+
+		mode := w.Mirror.SyncSettings
+		if known && (mode == config.OverwriteSettings || mode == "" && !chosen) {
+			changes[name] = value
+		}
+	}
+	maps.Copy(changes, w.Forced)
+	maps.DeleteFunc(changes, func(name, value string) bool { return has.Effective[name] == value })
+	return changes
+}
+
+// Drift lists the source's configs that the target does not share, and those that
+// were copied once and have since been removed on the source.
+func (w Want) Drift(has kafka.Settings, last map[string]string) []status.Drift {
+	source := w.copied()
+	for name, value := range last {
+		_, stillSet := w.Settings[name]
+		if !stillSet && w.Settings != nil && has.Own[name] == value && w.Forced[name] == "" {
+			source[name] = "unset"
+		}
+	}
+
+	var drift []status.Drift
+	for _, name := range slices.Sorted(maps.Keys(source)) {
+		if value, known := has.Effective[name]; known && value != source[name] {
+			drift = append(drift, status.Drift{TargetTopic: w.Name, Setting: name, OnSource: source[name], OnTarget: value})
+		}
+	}
+	return drift
+}
