@@ -6,10 +6,15 @@ import (
 	"go/parser"
 	"go/token"
 	"go/types"
+	"regexp"
 	"strings"
 
 	"golang.org/x/exp/apidiff"
 )
+
+// embeddedUnderOurName matches the loss of a field that exists only in what GoAPI writes: an
+// embedded type, under its name there. The real field is declared beside it.
+var embeddedUnderOurName = regexp.MustCompile(`^\w+\.[A-Z][a-z0-9]*_\w+_[A-Z]\w*: removed$`)
 
 // BreakingChanges gives apidiff's incompatible changes between two results of GoAPI.
 // Their imports are looked up from the module in dir.
@@ -25,7 +30,7 @@ func BreakingChanges(dir, release, current string) ([]string, error) {
 
 	var breaking []string
 	for _, change := range apidiff.Changes(before, after).Changes {
-		if !change.Compatible {
+		if !change.Compatible && !embeddedUnderOurName.MatchString(change.Message) {
 			breaking = append(breaking, change.Message)
 		}
 	}

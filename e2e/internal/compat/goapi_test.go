@@ -72,6 +72,7 @@ func TestOnlyBreakingChangesOfTheGoAPIAreReported(t *testing.T) {
 		{name: "a method is gone", replacements: []string{") Status(", ") status("}, want: "Status: removed"},
 		{name: "a constant changes", replacements: []string{"= 10", "= 11"}, want: "Limit: value changed"},
 		{name: "a field of an internal type is gone", replacements: []string{"Lag ", "lag "}, want: "Lag: removed"},
+		{name: "an embedded type is gone", replacements: []string{"\tFigures\n", ""}, want: "Figures: removed"},
 		{name: "the module path changes", replacements: []string{"example", "other"}, want: "Example_mirror_Open: removed"},
 		{name: "a field is added", replacements: []string{"Topic string", "Topic, Group string"}},
 		{name: "what nobody can reach changes", replacements: []string{"Unreachable", "Other", "lanes ", "links "}},
