@@ -121,6 +121,25 @@ func (p *Proxy) Divert(broker string) {
 	})
 }
 
+// Redial gives each open connection a new one to its broker. Call it after a broker
+// has restarted, and a client whose connection was idle does not notice the restart.
+func (p *Proxy) Redial() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+
+	for s := range p.sessions {
+		old := s.broker()
+		fresh, err := dial(old.RemoteAddr().String())
+		if err != nil {
+			return err
+		}
+
+		s.twin.Store(&fresh)
+		_ = old.Close()
+	}
+	return nil
+}
+
 // SetLatency delays every response, without limiting how many are under way.
 func (p *Proxy) SetLatency(d time.Duration) { p.change(false, func() { p.latency = d }) }
 

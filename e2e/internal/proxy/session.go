@@ -21,11 +21,14 @@ var be = binary.BigEndian
 
 // session is one client connection and its twin to the broker.
 type session struct {
-	proxy          *Proxy
-	client, broker net.Conn
-	swallowed      atomic.Bool
-	asked          chan exchange
+	proxy     *Proxy
+	client    net.Conn
+	twin      atomic.Pointer[net.Conn] // Redial replaces it
+	swallowed atomic.Bool
+	asked     chan exchange
 }
+
+func (s *session) broker() net.Conn { return *s.twin.Load() }
 
 type exchange struct {
 	key, version int16
@@ -46,7 +49,8 @@ func (p *Proxy) serve(client net.Conn, listener net.Listener) {
 		_ = client.Close()
 		return
 	}
-	s := &session{proxy: p, client: client, broker: broker, asked: make(chan exchange, 64)}
+	s := &session{proxy: p, client: client, asked: make(chan exchange, 64)}
+	s.twin.Store(&broker)
 	if p.down {
 		s.cut()
 		return
@@ -65,12 +69,13 @@ func (p *Proxy) serve(client net.Conn, listener net.Listener) {
 			}
 		}
 		p.change(false, func() { delete(p.sessions, s) })
+		s.cut() // Redial may have given it a new twin while it was ending
 	})
 }
 
 func (s *session) cut() {
 	_ = s.client.Close()
-	_ = s.broker.Close()
+	_ = s.broker().Close()
 }
 
 func readFrame(conn net.Conn) ([]byte, error) {
@@ -106,7 +111,7 @@ func (s *session) forwardRequests() {
 			}
 		}
 		s.asked <- x
-		if _, err := s.broker.Write(frame); err != nil {
+		if _, err := s.broker().Write(frame); err != nil {
 			return
 		}
 	}
@@ -137,7 +142,7 @@ func (s *session) judge(frame []byte, version int16) Verdict {
 	}
 	verdict := p.judge(request)
 	if verdict == Delay {
-		p.delayed = append(p.delayed, delayed{s.broker.RemoteAddr().String(), frame})
+		p.delayed = append(p.delayed, delayed{s.broker().RemoteAddr().String(), frame})
 	}
 	return verdict
 }
@@ -146,7 +151,7 @@ func (s *session) readReplies(answered chan<- exchange) {
 	defer close(answered)
 	for x := range s.asked {
 		var err error
-		if x.reply, err = readFrame(s.broker); err == nil {
+		if x.reply, err = readFrame(s.broker()); err == nil {
 			x.reply, err = s.rewrite(x)
 		}
 		if err != nil {
@@ -155,7 +160,7 @@ func (s *session) readReplies(answered chan<- exchange) {
 		}
 		s.proxy.change(false, func() {
 			if x.due = time.Now().Add(s.proxy.latency); x.key == kmsg.Fetch.Int16() {
-				s.proxy.fetched[s.broker.RemoteAddr().String()] += int64(len(x.reply))
+				s.proxy.fetched[s.broker().RemoteAddr().String()] += int64(len(x.reply))
 			}
 		})
 		answered <- x
