@@ -64,7 +64,7 @@ func (f *failback) deliverLate(ctx context.Context, stream *claim.Stream, end in
 			return fmt.Errorf("read %s on %s at offset %d: %w", from, f.source.Name, next, err)
 		}
 
-		d.reader.Seek(next)
+		d.reader.MoveTo(next)
 		d.reader.Load(fetched)
 		if err := d.sendLoaded(ctx); err != nil {
 			return err
@@ -154,7 +154,7 @@ func (d *lateDelivery) sendLoaded(ctx context.Context) error {
 			loss := reader.LossOf(read.Gap) // records that are past max_age
 			d.stream.Record(loss.Incident, time.Now())
 			d.stream.PassOver(loss.Next, -1)
-			d.reader.Seek(loss.Next)
+			d.reader.MoveTo(loss.Next)
 		case reader.CaughtUp:
 			return nil
 		default:

@@ -28,7 +28,7 @@ func (e *RefetchError) Unwrap() error { return e.Err }
 // Prepare makes sure that Next can go on from a position. If the spool has a gap there, it
 // refetches the first part from the source. It gives a loss if the records are nowhere.
 func (r *Reader) Prepare(ctx context.Context, p claim.Position) (*Loss, error) {
-	r.Seek(p.Next)
+	r.MoveTo(p.Next)
 
 	later := r.source.After(r.log) // before the peek, as in Next
 	header, err := r.spooled.Peek(p.Next)

@@ -57,8 +57,8 @@ func Direct(opt Options) *Reader { return &Reader{Options: opt} }
 // Log is the spool's log that the reader is on.
 func (r *Reader) Log() *spool.Log { return r.log }
 
-// Seek makes the reader go on from a source offset.
-func (r *Reader) Seek(offset int64) { r.next = offset }
+// MoveTo makes the reader go on from a source offset.
+func (r *Reader) MoveTo(offset int64) { r.next = offset }
 
 // BytesAhead is roughly how much of the log is still to be read.
 func (r *Reader) BytesAhead() int64 { return r.spooled.Ahead(r.next) }

@@ -1,8 +1,6 @@
 package state
 
 import (
-	"errors"
-	"math"
 	"os"
 	"runtime"
 	"slices"
@@ -10,13 +8,17 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
 	"mirrord/internal/kafka"
+	"mirrord/mirror/internal/claim"
+	"mirrord/mirror/internal/offsetmap"
+	"mirrord/spool/batch"
 )
 
-var testLane = Lane{"cluster/1", "orders", 3, "east.orders"}
+var testLane = claim.Lane{Source: "cluster/1", Topic: "orders", Partition: 3, TargetTopic: "east.orders"}
 
 func newTestStore() *Store {
 	s := &Store{}
@@ -34,34 +36,72 @@ func (s *Store) loopBack(t rapid.TB) {
 	s.pending = nil
 }
 
-func (s *Store) currentMap() Map {
-	h := s.History(testLane)
-	return h.Map(h.Current().Stored())
+func (s *Store) currentMap() offsetmap.Map { return s.History(testLane).StoredMap() }
+
+func startStream(c claim.Claim, base int64) *claim.Stream {
+	author := claim.NewAuthor(testLane, c)
+	author.Start(base, &offsetmap.Table{})
+	return claim.NewStream(author)
+}
+
+// batchOf makes a batch whose records are recent at the zero time, which these tests live in.
+func batchOf(t rapid.TB, records int64) batch.Batch {
+	var w batch.Workspace
+	for offset := range records {
+		w.Add(new(batch.NewRecord(offset, 1, nil, nil)))
+	}
+	b, err := w.Finish(nil, batch.Compression{}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return b
 }
 
 type pair struct{ source, target int64 }
 
+// land sends a batch from a source offset, and acknowledges it at a target offset.
+func land(t rapid.TB, stream *claim.Stream, b batch.Batch, at pair) claim.Clearance {
+	run := claim.Run{Offset: at.source, Count: int64(b.Count())}
+	flight, clearance := stream.Send(claim.Outgoing{Batch: b, Runs: []claim.Run{run}, Next: run.Offset + run.Count, LeaderEpoch: -1})
+	if verdict := stream.Answer(flight, at.target, kafka.OK, time.Time{}); verdict != claim.Acknowledged {
+		t.Fatalf("the batch at %+v has the verdict %d", at, verdict)
+	}
+	return clearance
+}
+
 // deliver draws a history of several claims, with gaps on both sides.
 func deliver(t *rapid.T, s *Store) (delivered []pair) {
-	var prior *Prior
-	next := pair{rapid.Int64Range(0, 50).Draw(t, "from"), rapid.Int64Range(0, 50).Draw(t, "base")}
+	var prior *claim.Prior
+	next := pair{source: rapid.Int64Range(0, 50).Draw(t, "from"), target: rapid.Int64Range(0, 50).Draw(t, "base")}
 	gap := rapid.SampledFrom([]int64{0, 0, 0, 1, 2, 200})
+	record := batchOf(t, 1)
+
 	for epoch := range int16(rapid.IntRange(1, 4).Draw(t, "claims")) {
-		w := s.NewWriter(testLane, Claim{ID: ClaimID{Producer: kafka.Producer{ID: 7, Epoch: epoch}}, From: next.source, Prior: prior})
-		w.Start(next.target, &Table{})
+		stream := startStream(claim.Claim{
+			ID:       claim.ID{Producer: kafka.Producer{ID: 7, Epoch: epoch}},
+			From:     next.source,
+			Position: claim.Position{Next: next.source},
+			Prior:    prior,
+			Standing: claim.Standing{Foreign: true}, // which allows gaps on the target
+		}, next.target)
+
 		for range rapid.SampledFrom([]int{0, 1, 5, 1500}).Draw(t, "records") {
-			next.source, next.target = next.source+gap.Draw(t, "source gap"), next.target+gap.Draw(t, "target gap")
-			w.Plan(w.Settled, next.source)
-			w.Land(w.Settled, next.target)
-			delivered, next = append(delivered, next), pair{next.source + 1, next.target + 1}
-			if w.Settled++; w.Settled%97 == 0 {
-				w.Save()
+			next.source += gap.Draw(t, "source gap")
+			next.target += gap.Draw(t, "target gap")
+			land(t, stream, record, next)
+			delivered = append(delivered, next)
+
+			next.source++
+			next.target++
+			if stream.Settled%97 == 0 {
+				s.Save(stream.Author)
 			}
 		}
-		w.Position.Next, w.Checked = next.source, next.target
-		w.Save()
+		s.Save(stream.Author)
 		s.loopBack(t)
-		prior = &Prior{ID: w.ID, Settled: w.Settled, Next: next.source, Late: Step{w.Settled, w.Checked}}
+
+		late := offsetmap.Step{Seq: stream.Settled, Offset: stream.Checked}
+		prior = &claim.Prior{ID: stream.ID, Settled: stream.Settled, Next: next.source, Late: late}
 		next.target++ // the next claim's marker
 	}
 	return delivered
@@ -74,19 +114,28 @@ func TestTranslationEqualsALookUpInTheWholeHistory(t *testing.T) {
 		if len(delivered) == 0 {
 			return
 		}
+
 		last := delivered[len(delivered)-1]
 		start := rapid.Int64Range(0, last.target).Draw(t, "the target's log start")
 		s.Trim(testLane, start)
 		s.loopBack(t)
 		m := s.currentMap()
+
 		for range 200 {
 			offset := rapid.Int64Range(delivered[0].source, last.source+3).Draw(t, "offset")
 			want := last.target + 1
-			if i := sort.Search(len(delivered), func(i int) bool { return delivered[i].source >= offset }); i < len(delivered) {
+			i := sort.Search(len(delivered), func(i int) bool { return delivered[i].source >= offset })
+			if i < len(delivered) {
 				want = delivered[i].target
 			}
-			// What the target no longer holds may have any answer that is known to be void.
-			if got, ok := m.Translate(offset); want >= start && (!ok || got.Offset != want) || want < start && ok && got.Offset >= start {
+
+			got, ok := m.Translate(offset)
+			right := ok && got.Offset == want
+			if want < start {
+				// What the target no longer holds may have any answer that is known to be void.
+				right = !ok || got.Offset < start
+			}
+			if !right {
 				t.Fatalf("offset %d gives %d (%t), want %d", offset, got.Offset, ok, want)
 			}
 		}
@@ -99,34 +148,33 @@ func TestACutVoidsWhatFollowsIt(t *testing.T) {
 		delivered := deliver(t, s)
 		cut := rapid.Int64Range(0, 3000).Draw(t, "cut")
 		kept := slices.DeleteFunc(delivered, func(p pair) bool { return p.target >= cut })
-		if m := s.currentMap().Before(cut); m.Count() != int64(len(kept)) || len(kept) > 0 && m.End() != kept[len(kept)-1].target+1 {
+
+		m := s.currentMap().Before(cut)
+		if m.Count() != int64(len(kept)) {
 			t.Fatalf("%d records are left, want %d", m.Count(), len(kept))
+		}
+		if len(kept) > 0 && m.End() != kept[len(kept)-1].target+1 {
+			t.Fatalf("the map ends at %d, and its last record is %+v", m.End(), kept[len(kept)-1])
 		}
 	})
 }
 
 func TestAGaplessStreamWritesOnlyItsClaim(t *testing.T) {
+	const records = 1 << 16
 	s := newTestStore()
-	w := s.NewWriter(testLane, Claim{From: 100})
-	w.Start(40, &Table{})
-	for seq := int64(0); seq < 1<<33; seq += 1 << 28 {
-		if w.Land(seq, 40+seq); w.Plan(seq, 100+seq) {
+	stream := startStream(claim.Claim{From: 100}, 40)
+	b := batchOf(t, records)[:batch.HeaderSize] // a stream reads no record
+
+	for seq := int64(0); seq < 1<<33; seq += records {
+		if land(t, stream, b, pair{source: 100 + seq, target: 40 + seq}) != claim.SendNow {
 			t.Fatalf("sequence %d needed a plan", seq)
 		}
 	}
-	if w.Save(); len(s.pending) != 1 {
+
+	s.Save(stream.Author)
+	if len(s.pending) != 1 {
 		t.Errorf("wrote %d records", len(s.pending))
 	}
-}
-
-func TestSequencesSurviveTheWiresWrap(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		near := rapid.Int64Range(0, 5).Draw(t, "wraps")<<31 + rapid.Int64Range(0, math.MaxInt32).Draw(t, "near")
-		seq := max(0, near+rapid.Int64Range(-1e9, 1e9).Draw(t, "distance"))
-		if wire := WireSequence(seq); wire < 0 || Unwrap(wire, near) != seq {
-			t.Fatalf("%d became %d", seq, Unwrap(wire, near))
-		}
-	})
 }
 
 // The fixture was written by the first release of format 1, and must always be read.
@@ -139,30 +187,41 @@ func TestFormatOneIsRead(t *testing.T) {
 	for line := range strings.Lines(string(fixture)) {
 		key, quoted, _ := strings.Cut(strings.TrimSpace(line), " ")
 		value, err := strconv.Unquote(quoted)
-		if err = errors.Join(err, s.apply(key, []byte(value))); err != nil {
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := s.apply(key, []byte(value)); err != nil {
 			t.Fatal(err)
 		}
 	}
+
 	for offset, want := range map[int64]int64{10: 0, 13: 3, 20: 3, 22: 7, 23: 9, 25: 11} {
 		if got, _ := s.currentMap().Translate(offset); got.Offset != want {
 			t.Errorf("offset %d gives %d, want %d", offset, got.Offset, want)
 		}
 	}
-	if err := s.apply("2/claim/x", []byte("{}")); err == nil || !strings.Contains(err.Error(), "format 2") || len(s.History(testLane).Incidents) != 1 {
+	if incidents := s.History(testLane).Incidents; len(incidents) != 1 {
+		t.Errorf("the incidents are %+v, want one", incidents)
+	}
+
+	err = s.apply("2/claim/x", []byte("{}"))
+	if err == nil || !strings.Contains(err.Error(), "format 2") {
 		t.Errorf("a newer format gave %v", err)
 	}
 }
 
 func FuzzApply(f *testing.F) {
-	f.Add(claimKey(kindPlan, testLane, ClaimID{})+"/3", []byte{9, 2, 1})
-	f.Add(claimKey(kindClaim, testLane, ClaimID{Era: 1}), []byte(`{"started":true,"settled":4,"prior":{"settled":2}}`))
+	f.Add(chunkKey(testLane, claim.Chunk{Table: claim.PlanTable, Chunk: offsetmap.Chunk{FirstSeq: 3}}), []byte{9, 2, 1})
+	f.Add(claimKey(testLane, claim.ID{Era: 1}), []byte(`{"started":true,"settled":4,"prior":{"settled":2}}`))
+
 	f.Fuzz(func(t *testing.T, key string, value []byte) {
 		s := newTestStore()
-		w := s.NewWriter(testLane, Claim{Settled: 10})
-		w.Start(0, &Table{})
-		w.Save()
+		s.Save(startStream(claim.Claim{Settled: 10}, 0).Author)
 		s.loopBack(t)
-		if s.apply(key, value) == nil && s.History(testLane).Current() != nil {
+
+		// Whatever is taken in must be usable without a panic.
+		err := s.apply(key, value)
+		if err == nil && s.History(testLane).Current() != nil {
 			s.currentMap().Translate(5)
 			s.Trim(testLane, 3)
 		}
@@ -172,20 +231,24 @@ func FuzzApply(f *testing.F) {
 // The map is counted as a daemon holds it: what was read, and a snapshot in use.
 func BenchmarkAMapOfTenMillionGaps(b *testing.B) {
 	var before, after runtime.MemStats
+	five := batchOf(b, 5)
 	for b.Loop() {
 		runtime.GC()
 		runtime.ReadMemStats(&before)
+
 		s := newTestStore()
-		w := s.NewWriter(testLane, Claim{})
-		for w.Start(0, &Table{}); w.Settled < 50e6; w.Settled += 5 {
-			if w.Plan(w.Settled, w.Settled+w.Settled/5); w.Settled%50_000 == 0 {
-				w.Save()
+		stream := startStream(claim.Claim{}, 0)
+		for seq := int64(0); seq < 50e6; seq += 5 {
+			land(b, stream, five, pair{source: seq + seq/5, target: seq})
+			if seq%50_000 == 0 {
+				s.Save(stream.Author)
 				s.loopBack(b)
 			}
 		}
-		w.Save()
+		s.Save(stream.Author)
 		s.loopBack(b)
 		m := s.currentMap()
+
 		runtime.GC()
 		runtime.ReadMemStats(&after)
 		if got, _ := m.Translate(6e6); got.Offset != 5e6 || len(s.Lanes()) != 1 {
