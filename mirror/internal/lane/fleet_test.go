@@ -4,6 +4,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"mirrord/mirror/internal/claim"
 )
 
 func TestOnlyTimeSpentTryingInVainEndsAMovingLanesPatience(t *testing.T) {
@@ -30,5 +32,29 @@ func TestOnlyTimeSpentTryingInVainEndsAMovingLanesPatience(t *testing.T) {
 				t.Errorf("%s: gave up: %t, after %s", name, gaveUp, time.Since(began))
 			}
 		})
+	}
+}
+
+func TestWhenASpoolsEndIsReached(t *testing.T) {
+	end := SpoolEnd{lineage: 1, next: 50}
+	at := func(lineage int, next int64) Checkpoint {
+		return Checkpoint{Position: claim.Position{Lineage: lineage, Next: next}, Placed: true}
+	}
+
+	for name, c := range map[string]struct {
+		end  SpoolEnd
+		at   Checkpoint
+		want bool
+	}{
+		"of an empty spool":     {want: true},
+		"with no position":      {end: SpoolEnd{next: 1}},
+		"just before it":        {end: end, at: at(1, 49)},
+		"at it":                 {end: end, at: at(1, 50), want: true},
+		"in an earlier lineage": {end: end, at: at(0, 900)},
+		"in a later lineage":    {end: end, at: at(2, 0), want: true},
+	} {
+		if got := c.end.reachedBy(c.at); got != c.want {
+			t.Errorf("%s: got %t", name, got)
+		}
 	}
 }

@@ -46,7 +46,7 @@ func (k *Link) add(spec lane.Spec, p *ingest.Partition) {
 
 // Detach removes a partition's lanes. Each finishes what it has in flight, closes its claim
 // and then leaves the status. What is spooled is kept, and a later Attach goes on from the
-// state topic.
+// state topic. An Attach that comes before they have left the status adds nothing.
 func (k *Link) Detach(tp kafka.TopicPartition) {
 	for _, l := range k.lanes.All() {
 		if l.From == tp {

@@ -1,0 +1,114 @@
+package topics
+
+import (
+	"maps"
+	"slices"
+	"testing"
+
+	"mirrord/config"
+	"mirrord/internal/kafka"
+	"mirrord/internal/status"
+)
+
+type configs = map[string]string
+
+func retention(value string) configs { return configs{"retention.ms": value} }
+
+var (
+	defaultRetention = kafka.Settings{Effective: retention("7")}
+	ownRetention     = kafka.Settings{Effective: retention("5"), Own: retention("5")}
+)
+
+func TestChanges(t *testing.T) {
+	local := configs{"min.insync.replicas": "3", timestampType: "LogAppendTime"}
+
+	for name, c := range map[string]struct {
+		mode                 config.SettingsSync
+		source, forced, last configs
+		has                  kafka.Settings
+		want                 configs
+	}{
+		"over a default":             {source: retention("1"), has: defaultRetention, want: retention("1")},
+		"already the same":           {source: retention("7"), has: defaultRetention},
+		"over what we copied":        {source: retention("1"), has: ownRetention, last: retention("5"), want: retention("1")},
+		"over someone's choice":      {source: retention("1"), has: ownRetention},
+		"overwriting that":           {mode: config.OverwriteSettings, source: retention("1"), has: ownRetention, want: retention("1")},
+		"with sync off":              {mode: config.LeaveSettings, source: retention("1"), has: defaultRetention},
+		"forced by a class":          {mode: config.LeaveSettings, source: retention("1"), forced: retention("2"), has: ownRetention, want: retention("2")},
+		"unknown to the target":      {source: configs{"new.config": "1"}, has: defaultRetention},
+		"that belong to one cluster": {source: local, has: kafka.Settings{Effective: configs{"min.insync.replicas": "1", timestampType: "CreateTime"}}},
+	} {
+		want := Want{Settings: c.source, Forced: c.forced, Mirror: &config.Mirror{SyncSettings: c.mode}}
+		if got := want.Changes(c.has, c.last); !maps.Equal(got, c.want) {
+			t.Errorf("%s: got %v, want %v", name, got, c.want)
+		}
+	}
+}
+
+func TestDrift(t *testing.T) {
+	for name, c := range map[string]struct {
+		source, forced, last configs
+		onSource             string // empty for no drift
+	}{
+		"the same":                  {source: retention("5")},
+		"different":                 {source: retention("1"), onSource: "1"},
+		"forced by a class":         {source: retention("1"), forced: retention("5")},
+		"set only on the target":    {source: configs{}},
+		"copied, and since removed": {source: configs{}, last: retention("5"), onSource: "unset"},
+		"with the source's unknown": {last: retention("5")},
+	} {
+		var want []status.Drift
+		if c.onSource != "" {
+			want = []status.Drift{{TargetTopic: "orders", Setting: "retention.ms", OnSource: c.onSource, OnTarget: "5"}}
+		}
+
+		topic := Want{Name: "orders", Settings: c.source, Forced: c.forced, Mirror: &config.Mirror{}}
+		if got := topic.Drift(ownRetention, c.last); !slices.Equal(got, want) {
+			t.Errorf("%s: got %+v, want %+v", name, got, want)
+		}
+	}
+}
+
+func TestLimitsOf(t *testing.T) {
+	for name, c := range map[string]struct {
+		has              configs
+		bytes, minInSync int
+		unfit            bool
+	}{
+		"undescribed":    {bytes: defaultBatchLimit},
+		"described":      {has: configs{"max.message.bytes": "500", "segment.bytes": "900", "min.insync.replicas": "2"}, bytes: 500, minInSync: 2},
+		"small segments": {has: configs{"max.message.bytes": "500", "segment.bytes": "300"}, bytes: 300},
+		"append time":    {has: configs{timestampType: "LogAppendTime"}, bytes: defaultBatchLimit, unfit: true},
+	} {
+		got := LimitsOf("orders", kafka.Settings{Effective: c.has})
+		if got.BatchBytes != c.bytes || got.MinInSync != c.minInSync || got.Unfit != c.unfit || (got.Err != nil) != c.unfit {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}
+
+func TestNoCopiedACLAllowsWriting(t *testing.T) {
+	names := map[string][]string{"orders": {"a", "b"}}
+
+	for name, c := range map[string]struct {
+		acl     kafka.ACL
+		becomes kafka.Operation // zero if it is not copied
+	}{
+		"allow read":    {acl: kafka.ACL{Topic: "orders", Operation: kafka.OpRead, Allow: true}, becomes: kafka.OpRead},
+		"allow all":     {acl: kafka.ACL{Topic: "orders", Operation: kafka.OpAll, Allow: true}, becomes: kafka.OpRead},
+		"allow write":   {acl: kafka.ACL{Topic: "orders", Operation: kafka.OpWrite, Allow: true}},
+		"deny write":    {acl: kafka.ACL{Topic: "orders", Operation: kafka.OpWrite}, becomes: kafka.OpWrite},
+		"deny all":      {acl: kafka.ACL{Topic: "orders", Operation: kafka.OpAll}, becomes: kafka.OpAll},
+		"another topic": {acl: kafka.ACL{Topic: "payments", Operation: kafka.OpRead, Allow: true}},
+	} {
+		want := map[kafka.ACL]bool{}
+		if c.becomes != 0 {
+			want[kafka.ACL{Topic: "a", Operation: c.becomes, Allow: c.acl.Allow}] = true
+			want[kafka.ACL{Topic: "b", Operation: c.becomes, Allow: c.acl.Allow}] = true
+		}
+
+		if got := copiesOf([]kafka.ACL{c.acl}, names); !maps.Equal(got, want) {
+			t.Errorf("%s: got %v, want %v", name, got, want)
+		}
+	}
+}
