@@ -5,7 +5,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"mirrord/internal/vfs/memfs"
 	"mirrord/mirror/internal/claim"
+	"mirrord/spool"
+	"mirrord/spool/batch"
 )
 
 func TestOnlyTimeSpentTryingInVainEndsAMovingLanesPatience(t *testing.T) {
@@ -55,6 +58,61 @@ func TestWhenASpoolsEndIsReached(t *testing.T) {
 	} {
 		if got := c.end.reachedBy(c.at); got != c.want {
 			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}
+
+// spooledSource is a source of which only the logs are asked for.
+type spooledSource struct {
+	Source
+	logs []*spool.Log
+}
+
+func (s spooledSource) Logs() []*spool.Log { return s.logs }
+
+// logWith makes a log that holds one record, at the given offset.
+func logWith(t *testing.T, offset int64) *spool.Log {
+	s, err := spool.Open(spool.Options{Dir: "/spool", MaxBytes: 1 << 30, SegmentBytes: 1 << 20, FS: memfs.New()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	log, err := s.Create("", spool.Identity{Source: "east", Topic: "orders"}, offset)
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	var w batch.Workspace
+	w.Add(new(batch.NewRecord(offset, 1, nil, nil)))
+	b, err := w.Finish(nil, batch.Compression{}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := log.Append(offset, b); err != nil {
+		t.Fatal(err)
+	}
+	return log
+}
+
+func TestWhereASpoolEnds(t *testing.T) {
+	logs := []*spool.Log{logWith(t, 99), logWith(t, 4)}
+	in := func(log string) Checkpoint {
+		return Checkpoint{Position: claim.Position{Lineage: 2, Log: log}, Placed: true}
+	}
+
+	for name, c := range map[string]struct {
+		logs []*spool.Log
+		at   Checkpoint
+		want SpoolEnd
+	}{
+		"with no log":            {at: in("other")},
+		"with no position":       {logs: logs, want: SpoolEnd{next: 5}},
+		"from the latest log":    {logs: logs, at: in(logs[1].Identity().ID), want: SpoolEnd{lineage: 2, next: 5}},
+		"from the one before":    {logs: logs, at: in(logs[0].Identity().ID), want: SpoolEnd{lineage: 3, next: 5}},
+		"from a different spool": {logs: logs, at: in("other"), want: SpoolEnd{lineage: 2, next: 5}},
+	} {
+		l := &Lane{Spec: Spec{Source: spooledSource{logs: c.logs}}}
+		if got := l.spoolEnd(c.at); got != c.want {
+			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
 		}
 	}
 }

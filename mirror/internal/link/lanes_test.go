@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"slices"
 	"strconv"
 	"sync"
@@ -334,6 +335,46 @@ func TestASaveWhileLanesAreAttachedLosesNoCheckpoint(t *testing.T) {
 		k.Attach(p)
 		saveAndCheck()
 	})
+	attached.Store(true)
+	running.Wait()
+
+	if got := len(k.lanes.All()); got != partitions {
+		t.Errorf("%d lanes were attached", got)
+	}
+}
+
+// A save writes whatever the registry shows. The moment between two steps of Attach is too
+// short for one to hit, so this watches the registry while saves keep Attach waiting.
+func TestTheRegistryNeverShowsALaneWithoutItsCheckpoint(t *testing.T) {
+	const (
+		partitions = 3000
+		next       = 42
+	)
+	r := newRig(t)
+	r.spoolKnowing(partitions, next)
+	k := r.newLink()
+
+	var attached atomic.Bool
+	var running sync.WaitGroup
+	running.Go(func() {
+		for !attached.Load() {
+			k.checkpoints.Save(t.Context())
+			runtime.Gosched()
+		}
+	})
+	running.Go(func() {
+		for !attached.Load() && !t.Failed() {
+			lanes := k.lanes.All()
+			for _, l := range lanes[max(0, len(lanes)-1):] {
+				if saved := l.Snapshot().Checkpoint; saved.Position.Next != next {
+					t.Errorf("%s is in the registry with %+v", l.From, saved)
+				}
+			}
+			runtime.Gosched()
+		}
+	})
+
+	k.Ingest.Attach(k.Attach)
 	attached.Store(true)
 	running.Wait()
 

@@ -126,7 +126,7 @@ func (m *merger) noteOffset(offset int64) {
 	if n := len(runs); n > 0 && runs[n-1].Offset+runs[n-1].Count == offset {
 		runs[n-1].Count++
 	} else {
-		m.buf.runs = append(runs, claim.Run{Offset: offset, Count: 1})
+		m.buf.runs = append(m.buf.runs, claim.Run{Offset: offset, Count: 1})
 	}
 	m.next = offset + 1
 }

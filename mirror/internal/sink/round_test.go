@@ -9,7 +9,7 @@ import (
 	"mirrord/spool/batch"
 )
 
-// roundOf has one lane's offsets 10 to 19, of which a batch from 14 on awaits its answer.
+// roundOf has one lane's offsets below 20, of which a batch from 14 on awaits its answer.
 func roundOf(t *testing.T, records int64) (*round, *part) {
 	p := &part{Round: lane.Round{Next: 20}}
 	var b bucket
