@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"mirrord/e2e/internal/history"
+	"mirrord/internal/history"
 	"mirrord/internal/status"
 )
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"mirrord/e2e/internal/broker"
-	"mirrord/e2e/internal/history"
+	"mirrord/internal/history"
 	"mirrord/internal/status"
 )
 

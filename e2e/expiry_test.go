@@ -15,8 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"mirrord/e2e/internal/broker"
-	"mirrord/e2e/internal/history"
 	"mirrord/e2e/internal/proxy"
+	"mirrord/internal/history"
 )
 
 // sendOld commits records of a week ago.

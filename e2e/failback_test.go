@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"mirrord/e2e/internal/history"
+	"mirrord/internal/history"
 	"mirrord/internal/status"
 )
 

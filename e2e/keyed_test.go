@@ -11,8 +11,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"mirrord/e2e/internal/history"
 	"mirrord/e2e/internal/proxy"
+	"mirrord/internal/history"
 	"mirrord/internal/status"
 )
 

@@ -24,8 +24,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"mirrord/e2e/internal/daemon"
-	"mirrord/e2e/internal/history"
 	"mirrord/e2e/internal/proxy"
+	"mirrord/internal/history"
 	"mirrord/internal/status"
 )
 

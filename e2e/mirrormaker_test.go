@@ -18,7 +18,7 @@ import (
 
 	"mirrord/e2e/internal/broker"
 	"mirrord/e2e/internal/daemon"
-	"mirrord/e2e/internal/history"
+	"mirrord/internal/history"
 	"mirrord/internal/pause"
 	"mirrord/internal/status"
 )

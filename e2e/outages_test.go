@@ -21,7 +21,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"mirrord/e2e/internal/history"
+	"mirrord/internal/history"
 	"mirrord/internal/status"
 )
 

@@ -17,7 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"mirrord/e2e/internal/broker"
-	"mirrord/e2e/internal/history"
+	"mirrord/internal/history"
 	"mirrord/internal/status"
 )
 

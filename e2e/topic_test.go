@@ -14,7 +14,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"mirrord/e2e/internal/history"
+	"mirrord/internal/history"
 )
 
 // topic is a source topic, with the record of all that was committed to it.

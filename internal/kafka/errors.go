@@ -13,6 +13,8 @@ type Code = sarama.KError
 // The codes that other packages look for or report, by Kafka's names for them.
 const (
 	ErrClusterAuthorizationFailed         = sarama.ErrClusterAuthorizationFailed
+	ErrConcurrentTransactions             = sarama.ErrConcurrentTransactions
+	ErrFencedLeaderEpoch                  = sarama.ErrFencedLeaderEpoch
 	ErrFencedInstanceID                   = sarama.ErrFencedInstancedId
 	ErrGroupAuthorizationFailed           = sarama.ErrGroupAuthorizationFailed
 	ErrInvalidConfig                      = sarama.ErrInvalidConfig
@@ -25,6 +27,7 @@ const (
 	ErrNotLeaderOrFollower                = sarama.ErrNotLeaderForPartition
 	ErrOffsetOutOfRange                   = sarama.ErrOffsetOutOfRange
 	ErrOutOfOrderSequenceNumber           = sarama.ErrOutOfOrderSequenceNumber
+	ErrProducerFenced                     = sarama.ErrProducerFenced
 	ErrRecordListTooLarge                 = sarama.ErrMessageSetSizeTooLarge
 	ErrSecurityDisabled                   = sarama.ErrSecurityDisabled
 	ErrTopicAuthorizationFailed           = sarama.ErrTopicAuthorizationFailed

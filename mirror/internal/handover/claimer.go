@@ -13,8 +13,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"mirrord/internal/kafka"
 	"mirrord/mirror/internal/claim"
 	"mirrord/mirror/internal/state"
@@ -99,15 +97,7 @@ func (c *Claimer) Claim(ctx context.Context, store *state.Store, requests []*Req
 
 // each runs do on several requests at a time.
 func each(requests []*Request, do func(*Request) error) {
-	var group errgroup.Group
-	group.SetLimit(parallelReads)
-	for _, r := range requests {
-		group.Go(func() error {
-			r.Err = do(r)
-			return nil
-		})
-	}
-	_ = group.Wait() // the errors are in the requests
+	inParallel(requests, func(r *Request) { r.Err = do(r) })
 }
 
 // storeClaims stores a claim on each lane, and reads the state topic up to it.

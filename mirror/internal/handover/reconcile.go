@@ -5,6 +5,8 @@ package handover
 import (
 	"context"
 
+	"golang.org/x/sync/errgroup"
+
 	"mirrord/internal/kafka"
 	"mirrord/mirror/internal/claim"
 	"mirrord/mirror/internal/state"
@@ -21,6 +23,24 @@ type Cluster interface {
 	EpochEnds(ctx context.Context, leader int32, epochs map[kafka.TopicPartition]int32) map[kafka.TopicPartition]kafka.Offset
 	Fence(ctx context.Context, transactionalID string, p kafka.Producer, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]error, error)
 	ActiveProducers(ctx context.Context, route kafka.Route) ([]kafka.Active, error)
+}
+
+// inParallel calls do with each item, a few at a time. A single one needs no goroutine.
+func inParallel[T any](items []T, do func(T)) {
+	if len(items) == 1 {
+		do(items[0])
+		return
+	}
+
+	var group errgroup.Group
+	group.SetLimit(parallelReads)
+	for _, item := range items {
+		group.Go(func() error {
+			do(item)
+			return nil
+		})
+	}
+	_ = group.Wait() // nothing returns an error
 }
 
 // reconciliation is one lane's, on its way from evidence to a result.

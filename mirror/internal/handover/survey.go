@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 
-	"golang.org/x/sync/errgroup"
-
 	"mirrord/internal/kafka"
 	"mirrord/mirror/internal/claim"
 	"mirrord/mirror/internal/offsetmap"
@@ -86,15 +84,8 @@ func (v survey) run(ctx context.Context, lanes []claim.Lane) (map[claim.Lane]*Su
 	}
 	addEpochEnds(ctx, v.cluster, reconciliations)
 
-	var group errgroup.Group
-	group.SetLimit(parallelReads)
-	for _, r := range reconciliations {
-		group.Go(func() error {
-			all[r.History.Lane].adopt(r.run(ctx, v.cluster))
-			return nil
-		})
-	}
-	return all, group.Wait()
+	inParallel(reconciliations, func(r *reconciliation) { all[r.History.Lane].adopt(r.run(ctx, v.cluster)) })
+	return all, nil
 }
 
 // addMarks fills in a keyed lane, from the first of its topic that was seen.
