@@ -45,23 +45,27 @@ func (c *Cluster) GroupCommits(ctx context.Context, group string) (Commits, erro
 func (c *Cluster) Groups(ctx context.Context) (live map[string]bool, err error) {
 	live = map[string]bool{}
 	for broker := range c.Metadata().Brokers {
-		err := c.withBroker(ctx, broker, func(conn *Conn) error {
-			response, err := conn.broker.ListGroups(&sarama.ListGroupsRequest{Version: 4})
-			if err != nil {
-				return err
-			}
-
-			for name := range response.Groups {
-				state := response.GroupsData[name].GroupState
-				live[name] = !strings.EqualFold(state, "Empty") && !strings.EqualFold(state, "Dead")
-			}
-			return asError(response.Err)
-		})
+		err := retryWhileBusy(ctx, func() error { return c.listGroups(ctx, broker, live) })
 		if err != nil {
 			return nil, fmt.Errorf("list the groups on %s: %w", c.Name, err)
 		}
 	}
 	return live, nil
+}
+
+func (c *Cluster) listGroups(ctx context.Context, broker int32, live map[string]bool) error {
+	return c.withBroker(ctx, broker, func(conn *Conn) error {
+		response, err := conn.broker.ListGroups(&sarama.ListGroupsRequest{Version: 4})
+		if err != nil {
+			return err
+		}
+
+		for name := range response.Groups {
+			state := response.GroupsData[name].GroupState
+			live[name] = !strings.EqualFold(state, "Empty") && !strings.EqualFold(state, "Dead")
+		}
+		return asError(response.Err)
+	})
 }
 
 // Commit sets offsets for a group that has no member. It sends no leader epoch,
