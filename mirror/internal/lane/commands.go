@@ -63,6 +63,11 @@ func (w *work) skip(ctx context.Context, command *Command) (outcome, error) {
 	if command.Offset != nil && *command.Offset != blocker.From {
 		return unchanged, fmt.Errorf("the partition is blocked at offset %d, not %d", blocker.From, *command.Offset)
 	}
+	// The spool can lose a refused record before it is skipped. Nobody has agreed to lose the whole gap.
+	meantForRecord := command.automatic || w.lane.Snapshot().State == status.Blocked
+	if blocker.Batch == nil && meantForRecord {
+		return unchanged, fmt.Errorf("the spool no longer has the record at offset %d; see `mirrord status` for what the partition waits for now", blocker.From)
+	}
 	if err := w.lane.env.KeepSkipped(w.lane, blocker, command.automatic); err != nil {
 		return unchanged, err
 	}

@@ -103,7 +103,10 @@ func (r *Reader) BlockerAt(ctx context.Context, offset int64) (Blocker, error) {
 	}
 	if atGap {
 		blocker = Blocker{From: gap.From, To: gap.To}
-		if fetched, err := r.source.Refetch(ctx, r.log, gap.From, gap.To); err == nil {
+		fetched, err := r.source.Refetch(ctx, r.log, gap.From, gap.To)
+		if err == nil && fetched.Lost {
+			blocker.To = fetched.Next // the source still has the rest
+		} else if err == nil {
 			data = fetched.Batches
 		}
 	}
