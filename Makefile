@@ -9,13 +9,19 @@ export GOFLAGS += -trimpath
 NFPM := bin/nfpm-v2.45.2
 VERSION ?= $(shell git describe --tags --match 'v*' 2>/dev/null || echo v0.0.0)
 
-.PHONY: build test compat pin race race-build e2e soak alerts dist test-dist lint bench bench-compare fuzz rehearsal
+.PHONY: build test sim sim-bugs compat pin race race-build e2e soak alerts dist test-dist lint bench bench-compare fuzz rehearsal
 
 build: ## a static binary in bin/
 	go build -o bin/mirrord ./cmd/mirrord
 
 test: ## everything that needs only Go
 	go test ./...
+
+sim: ## a million histories in the simulator; SEED=1000001 draws others
+	go test ./mirror/internal/sim -count 1 -timeout 2h -v -run TestEveryHistory -histories 1000000 -first-seed $(or $(SEED),1)
+
+sim-bugs: ## plants bugs in the protocol, one at a time, and fails unless the simulator finds each
+	go test ./mirror/internal/sim -count 1 -timeout 20m -v -run TestTheSimulatorFindsEachPlantedBug -plant
 
 compat: ## this build against the interface and the stored data of each pinned release
 	go test ./e2e -count 1 -run TestCompat
@@ -26,8 +32,8 @@ pin: ## records this checkout as the release NAME; BINARY=/usr/bin/mirrord runs 
 		-skip TestCompatStoredData -pin "$(NAME)" -binary "$(BINARY)"'
 
 race race-build: export CGO_ENABLED := 1
-race: race-build ## the same under the race detector, the daemon included; patterns and configuration have no goroutines
-	go test -race $$(go list ./... | grep -Ev '/(e2e|filter|config)$$')
+race: race-build ## the same under the race detector, the daemon included; patterns, configuration and the simulator run one goroutine at a time
+	go test -race $$(go list ./... | grep -Ev '/(e2e|filter|config|sim)$$')
 	CGO_ENABLED=0 GORACE=atexit_sleep_ms=0 go test ./e2e -parallel 4 -race-binary
 
 race-build:

@@ -1,0 +1,233 @@
+package sim
+
+import (
+	"encoding/json"
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+var plant = flag.Bool("plant", false, "build the simulator with each planted bug, and run it")
+
+// edit replaces old, which a file under mirror/internal must hold exactly once.
+type edit struct{ file, old, new string }
+
+// bug is a change to the product that breaks a promise. The compiler gets it as an overlay,
+// so the product has no switch for it.
+type bug struct {
+	name  string
+	edits []edit // each of another file
+	// failure is how the simulator's verdict must begin, if that matters.
+	failure string
+}
+
+var bugs = []bug{
+	{
+		name: "a lost tail that held no mirrored record is not noticed under a longer batch",
+		edits: []edit{{
+			file: "claim/walk.go",
+			old:  "return false, true // checked was the end of a batch",
+			new:  "return false, w.stored.Count() > 0 && b.BaseOffset() < w.stored.End()",
+		}},
+		failure: "panic",
+	},
+	{
+		name: "a lost tail that held no mirrored record is not noticed under a batch as long",
+		edits: []edit{{
+			file: "claim/reconcile.go",
+			old:  "unchanged := vouched && r.intact == current.Checked && evidence.Span.End == current.Checked",
+			new:  "unchanged := evidence.Span.End == current.Checked && r.intact >= evidence.History.StoredMap().End()",
+		}, {
+			file: "claim/stream.go",
+			old:  "s.stalls++\n		return Misplaced",
+			new:  "return Misplaced",
+		}},
+		failure: "liveness",
+	},
+	{
+		name: "the fence is skipped",
+		edits: []edit{{
+			file: "claim/takeover.go",
+			old:  "return open || h.Unstarted(mine) > 0",
+			new:  "return open && false",
+		}},
+	},
+	{
+		name: "a sequence is given to another record",
+		edits: []edit{{
+			file: "claim/stream.go",
+			old:  "if offset != run.Offset {",
+			new:  "if offset != run.Offset && false {",
+		}},
+	},
+	{
+		name: "a batch leaves before its plan is stored",
+		edits: []edit{{
+			file: "lane/delivery.go",
+			old:  "		out.Flush = held.store()\n		out.Flush.SavePlan(held.Author)\n",
+			new:  "		held.store().SavePlan(held.Author)\n",
+		}},
+	},
+	{
+		name: "a claim is closed while a batch may yet land",
+		edits: []edit{{
+			file: "claim/stream.go",
+			old:  "s.Closed = s.unacknowledgedEnd <= s.Settled",
+			new:  "s.Closed = true",
+		}},
+	},
+	{
+		name: "the state is not read again behind the fence",
+		edits: []edit{{
+			file: "handover/claimer.go",
+			old:  "return store.CatchUp(ctx)",
+			new:  "return nil",
+		}},
+	},
+	{
+		name: "the fence is believed before its marker is in the log",
+		edits: []edit{{
+			file: "handover/claimer.go",
+			old:  "return c.awaitMarker(ctx, r, producer)",
+			new:  "return nil",
+		}},
+	},
+	{
+		name: "an acknowledgement at any offset is accepted",
+		edits: []edit{{
+			file: "claim/stream.go",
+			old:  "return offset > s.Checked && s.Foreign && s.Remembered(now)",
+			new:  "return offset > s.Checked",
+		}},
+	},
+	{
+		name: "a lost reply is taken for a batch that was not written",
+		edits: []edit{{
+			file: "claim/stream.go",
+			old:  "if class.MayHaveWritten() {",
+			new:  "if class == kafka.OK {",
+		}},
+	},
+	{
+		name: "an epoch serves a lane twice",
+		edits: []edit{{
+			file: "claim/takeover.go",
+			old:  "p.Epoch > newest.ID.Producer.Epoch",
+			new:  "p.Epoch >= newest.ID.Producer.Epoch",
+		}},
+	},
+	{
+		name: "a successor starts from the stored position without reading the target",
+		edits: []edit{{
+			file: "claim/takeover.go",
+			old:  "return current != nil && !intent.Reseed && !intent.Keyed && !current.Keyed",
+			new:  "return current != nil && false",
+		}},
+	},
+	{
+		name: "the fence's marker is left out of the map",
+		edits: []edit{{
+			file: "claim/takeover.go",
+			old:  "base++ // the marker",
+			new:  "base += 0",
+		}},
+	},
+	{
+		name: "records that the target lost are not sent again",
+		edits: []edit{{
+			file: "claim/takeover.go",
+			old:  "resume = *found.Missing",
+			new:  "resume.Next = max(resume.Next, found.Missing.Next+1)",
+		}},
+	},
+	{
+		name: "repeats are not counted",
+		edits: []edit{{
+			file: "claim/author.go",
+			old:  "a.Repeated += incident.Repeated",
+			new:  "",
+		}},
+	},
+	{
+		name: "a skip passes over one record too many",
+		edits: []edit{{
+			file: "lane/commands.go",
+			old:  "then.Next = blocker.To",
+			new:  "then.Next = blocker.To + 1",
+		}},
+	},
+}
+
+// apply gives the path of the edit's file, and its text with the edit made.
+func (e edit) apply(t *testing.T) (path, text string) {
+	t.Helper()
+	path, err := filepath.Abs(filepath.Join("..", e.file))
+	if err != nil {
+		t.Fatal(err)
+	}
+	source, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	if n := strings.Count(string(source), e.old); n != 1 {
+		t.Fatalf("%s has %q %d times; plant that bug in the code as it is now", e.file, e.old, n)
+	}
+	return path, strings.Replace(string(source), e.old, e.new, 1)
+}
+
+func TestEachPlantedBugFitsTheCode(t *testing.T) {
+	for _, b := range bugs {
+		for _, e := range b.edits {
+			e.apply(t)
+		}
+	}
+}
+
+func TestTheSimulatorFindsEachPlantedBug(t *testing.T) {
+	if !*plant {
+		t.Skip("run make sim-bugs")
+	}
+
+	verdict := regexp.MustCompile(`seed \d+: (.*)`)
+	for _, b := range bugs {
+		t.Run(b.name, func(t *testing.T) {
+			run := exec.CommandContext(t.Context(), "go", "test", "-overlay", writeOverlay(t, b), "-vet=off", "-count=1", "-run=TestEveryHistory", ".")
+			output, _ := run.CombinedOutput() // only a verdict counts, not a failure to build
+
+			found := verdict.FindSubmatch(output)
+			if found == nil || !strings.HasPrefix(string(found[1]), b.failure) {
+				t.Fatalf("the bug was not found:\n%s", output)
+			}
+			t.Logf("%s", found[0])
+		})
+	}
+}
+
+func writeOverlay(t *testing.T, b bug) string {
+	t.Helper()
+	replaced := map[string]string{}
+	for _, e := range b.edits {
+		path, text := e.apply(t)
+		replaced[path] = writeTemporary(t, "changed.go", []byte(text))
+	}
+
+	overlay, err := json.Marshal(map[string]map[string]string{"Replace": replaced})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return writeTemporary(t, "overlay.json", overlay)
+}
+
+func writeTemporary(t *testing.T, name string, content []byte) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	if err := os.WriteFile(path, content, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
