@@ -21,7 +21,12 @@ const (
 	ongoing
 	// aborting has answered, and has yet to write the marker.
 	aborting
+	// aborted has written the marker, and has given no epoch since.
+	aborted
 )
+
+// errInvalidTxnState is INVALID_TXN_STATE.
+const errInvalidTxnState = kafka.Code(48)
 
 // NewCoordinator makes a transactional id that has not been used.
 func NewCoordinator(partition *Partition, producerID int64) *Coordinator {
@@ -40,6 +45,7 @@ func (c *Coordinator) InitProducerID() (kafka.Producer, error) {
 		return kafka.Producer{}, kafka.ErrConcurrentTransactions
 	default:
 		c.producer.Epoch++
+		c.state = noTransaction
 		return c.producer, nil
 	}
 }
@@ -57,12 +63,17 @@ func (c *Coordinator) AddPartition(p kafka.Producer) error {
 	}
 }
 
-// Abort ends the open transaction. The marker is not in the log until WriteMarker.
+// Abort ends the open transaction. The marker is not in the log until WriteMarker. From then
+// on a repeated request succeeds, and writes nothing.
 func (c *Coordinator) Abort(p kafka.Producer) error {
-	if p != c.producer {
+	switch {
+	case p != c.producer:
 		return kafka.ErrProducerFenced
-	}
-	if c.state == ongoing {
+	case c.state == noTransaction:
+		return errInvalidTxnState
+	case c.state == aborting:
+		return kafka.ErrConcurrentTransactions
+	case c.state == ongoing:
 		c.state = aborting
 	}
 	return nil
@@ -72,6 +83,6 @@ func (c *Coordinator) Abort(p kafka.Producer) error {
 func (c *Coordinator) WriteMarker(now time.Time) {
 	if c.state == aborting {
 		c.partition.AppendMarker(c.producer, now)
-		c.state = noTransaction
+		c.state = aborted
 	}
 }

@@ -18,10 +18,13 @@ const ProducerExpiry = 24 * time.Hour
 
 // Positions in a batch's header.
 const (
+	lengthAt      = 8
 	leaderEpochAt = 12
 	crcAt         = 17
 	attributesAt  = 21
+	countAt       = 57
 	controlFlags  = 0x30 // transactional, and a control batch
+	codecFlags    = 0x07
 )
 
 // Partition is a log and its leader. The zero value is empty, under leader epoch 0.
@@ -36,7 +39,8 @@ type Partition struct {
 
 type stored struct {
 	batch.Batch
-	cleaned bool
+	// served is what a fetch gives: the batch, or after cleaning its bare header or nil.
+	served batch.Batch
 }
 
 // Span is what ListOffsets says.
@@ -54,7 +58,12 @@ func (p *Partition) Append(b batch.Batch) (int64, error) {
 }
 
 // AppendMarker stores an abort marker, which makes the partition refuse older epochs.
+// A marker of such an epoch is refused too.
 func (p *Partition) AppendMarker(producer kafka.Producer, now time.Time) {
+	if p.producers.fenced(producer.ID, producer.Epoch) {
+		return
+	}
+
 	var w batch.Workspace
 	abort := []byte{0, 0, 0, 0}
 	w.Add(new(batch.NewRecord(0, now.UnixMilli(), abort, make([]byte, 6))))
@@ -62,14 +71,18 @@ func (p *Partition) AppendMarker(producer kafka.Producer, now time.Time) {
 
 	batch.Batch(marker).Stamp(producer.ID, producer.Epoch, -1)
 	binary.BigEndian.PutUint16(marker[attributesAt:], controlFlags)
-	binary.BigEndian.PutUint32(marker[crcAt:], crc32.Checksum(marker[attributesAt:], crc32.MakeTable(crc32.Castagnoli)))
+	setCRC(marker)
 	p.store(marker)
+}
+
+func setCRC(b []byte) {
+	binary.BigEndian.PutUint32(b[crcAt:], crc32.Checksum(b[attributesAt:], crc32.MakeTable(crc32.Castagnoli)))
 }
 
 func (p *Partition) store(b batch.Batch) int64 {
 	binary.BigEndian.PutUint64(b, uint64(p.end))
 	binary.BigEndian.PutUint32(b[leaderEpochAt:], uint32(p.leaderEpoch))
-	p.written = append(p.written, stored{Batch: b})
+	p.written = append(p.written, stored{Batch: b, served: b})
 	p.end = b.EndOffset()
 	p.producers.note(b)
 	return b.BaseOffset()
@@ -83,8 +96,8 @@ func (p *Partition) Fetch(offset int64) ([]batch.Batch, error) {
 
 	var batches []batch.Batch
 	for _, b := range p.written {
-		if !b.cleaned && b.EndOffset() > offset {
-			batches = append(batches, b.Batch)
+		if b.served != nil && b.EndOffset() > offset {
+			batches = append(batches, b.served)
 		}
 	}
 	return batches, nil
@@ -132,18 +145,48 @@ func (p *Partition) LoseTail(offset int64) {
 	p.ElectLeader()
 }
 
+// ReloadProducers is what a broker that starts again does, besides ElectLeader or LoseTail.
+// It reads a snapshot, which has only each producer's last batch, and which it discards if the
+// log is empty. A follower that becomes the leader does neither.
+func (p *Partition) ReloadProducers() {
+	if p.start == p.end {
+		p.producers = producers{}
+	}
+	for _, known := range p.producers {
+		known.recent = known.recent[max(0, len(known.recent)-1):]
+	}
+}
+
 // DeleteBefore moves the log's start, as retention does. The producers' state stays.
 func (p *Partition) DeleteBefore(offset int64) { p.start = max(p.start, min(offset, p.end)) }
 
 // Clean removes the batches that the cleaner has emptied. It never touches the last one, which
-// is in the active segment, or the last of a producer that has not expired.
+// is in the active segment, and leaves the bare header of the last of a producer that has not
+// expired.
 func (p *Partition) Clean(emptied func(batch.Batch) bool) {
 	for i := range len(p.written) - 1 {
 		b := &p.written[i]
-		if !b.cleaned && !p.producers.isLast(b.Batch) && emptied(b.Batch) {
-			b.cleaned = true
+		if b.served == nil || !emptied(b.Batch) {
+			continue
+		}
+
+		switch {
+		case !p.producers.isLast(b.Batch):
+			b.served = nil
+		case !b.Control():
+			b.served = bareHeader(b.Batch)
 		}
 	}
+}
+
+// bareHeader has a batch's offsets, producer and last timestamp, and no record.
+func bareHeader(b batch.Batch) batch.Batch {
+	header := slices.Clone(b[:batch.HeaderSize])
+	binary.BigEndian.PutUint32(header[lengthAt:], batch.HeaderSize-leaderEpochAt)
+	binary.BigEndian.PutUint32(header[countAt:], 0)
+	header[attributesAt+1] &^= codecFlags
+	setCRC(header)
+	return header
 }
 
 // ExpireProducers forgets the producers whose last batch has records older than ProducerExpiry,

@@ -26,13 +26,18 @@ func lastSequence(b batch.Batch) int32 {
 	return int32((int64(b.Sequence()) + b.Span() - 1) & math.MaxInt32)
 }
 
+func (all producers) fenced(id int64, epoch int16) bool {
+	p := all[id]
+	return p != nil && epoch < p.epoch
+}
+
 // check applies a broker's rules for epochs and sequences. It never compares content.
 func (all producers) check(b batch.Batch) (original int64, duplicate bool, err error) {
 	p := all[b.ProducerID()]
 	if p == nil {
 		return 0, false, nil // an unknown producer may begin with any epoch and any sequence
 	}
-	if b.ProducerEpoch() < p.epoch {
+	if all.fenced(b.ProducerID(), b.ProducerEpoch()) {
 		return -1, false, kafka.ErrInvalidProducerEpoch
 	}
 
@@ -71,9 +76,19 @@ func (all *producers) note(b batch.Batch) {
 	}
 }
 
+// isLast reports whether a producer's state rests on a batch: the last with records of its
+// epoch, or its marker if the epoch has none.
 func (all producers) isLast(b batch.Batch) bool {
 	p := all[b.ProducerID()]
-	return p != nil && p.last.BaseOffset() == b.BaseOffset()
+	if p == nil {
+		return false
+	}
+
+	last := p.last
+	if len(p.recent) > 0 {
+		last = p.recent[len(p.recent)-1]
+	}
+	return last.BaseOffset() == b.BaseOffset()
 }
 
 func (all producers) expire(cutoff int64) bool {
