@@ -114,6 +114,7 @@ type Lane struct {
 	wake atomic.Pointer[func()]
 
 	mailbox mailbox
+	gone    chan struct{}
 
 	mu       sync.Mutex // guards snapshot. No other lock is taken under it
 	snapshot Snapshot
@@ -121,7 +122,7 @@ type Lane struct {
 
 // New makes a lane that stands where the spool remembers it. Its first Recover is due at once.
 func New(env *Env, spec Spec, saved Checkpoint) *Lane {
-	l := &Lane{Spec: spec, name: spec.Name(), env: env}
+	l := &Lane{Spec: spec, name: spec.Name(), env: env, gone: make(chan struct{})}
 	l.snapshot = Snapshot{
 		Phase:      Claiming,
 		Condition:  status.Condition{State: status.Starting, Since: time.Now()},

@@ -61,6 +61,15 @@ func (l *Lane) Remove() {
 	l.Recheck()
 }
 
+// Leave lets go of the source. The link calls it last, for a lane that has reached Removed.
+func (l *Lane) Leave() {
+	l.Source.Unsubscribe(l)
+	close(l.gone)
+}
+
+// Gone is closed by Leave. From then on the partition can have a new lane.
+func (l *Lane) Gone() <-chan struct{} { return l.gone }
+
 // Send posts a command. Wait gives its outcome.
 func (l *Lane) Send(c Command) *Command {
 	c.lane = l

@@ -225,6 +225,7 @@ func (l *Lane) Close() {
 // stays queued, and a claim that comes before it is stored fences this one.
 func (w *work) remove(ctx context.Context) {
 	if w.held != nil {
+		w.held.Released = true // or the fleet would wait for as long as this daemon lives
 		w.closeClaim(nil)
 		_ = w.held.store().Flush(ctx)
 	}

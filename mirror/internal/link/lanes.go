@@ -3,6 +3,8 @@ package link
 // Adding and removing lanes.
 
 import (
+	"context"
+
 	"mirrord/internal/kafka"
 	"mirrord/mirror/internal/ingest"
 	"mirrord/mirror/internal/lane"
@@ -44,15 +46,26 @@ func (k *Link) add(spec lane.Spec, p *ingest.Partition) {
 	k.scheduler.schedule(l, lane.Retry{})
 }
 
-// Detach removes a partition's lanes. Each finishes what it has in flight, closes its claim
-// and then leaves the status. What is spooled is kept, and a later Attach goes on from the
-// state topic. An Attach that comes before they have left the status adds nothing.
-func (k *Link) Detach(tp kafka.TopicPartition) {
+// Detach removes a partition's lanes, and waits until they are gone. Each finishes what it has
+// in flight, closes its claim and then leaves the status. What is spooled is kept, and a later
+// Attach goes on from the state topic. If ctx ends first, the lanes are still being removed.
+func (k *Link) Detach(ctx context.Context, tp kafka.TopicPartition) error {
+	var leaving []*lane.Lane
 	for _, l := range k.lanes.All() {
 		if l.From == tp {
 			l.Remove()
+			leaving = append(leaving, l)
 		}
 	}
+
+	for _, l := range leaving {
+		select {
+		case <-l.Gone():
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
 }
 
 // forget drops a lane that has reached Removed. It leaves the registry first, or a service
@@ -63,7 +76,7 @@ func (k *Link) forget(l *lane.Lane) {
 	if k.fleet != nil {
 		k.fleet.Remove(l)
 	}
-	l.Source.Unsubscribe(l)
 	k.lag.Remove(l)
+	l.Leave()
 	k.Changed()
 }

@@ -233,16 +233,16 @@ func TestALaneCanBeRemovedWhileItDeliversAndAddedAgain(t *testing.T) {
 	other := laneOf(k, 1)
 	awaitPosition(t, removed, 50)
 
-	k.Detach(removed.From)
-	await(t, "the lane has left the status", func() bool {
-		return !slices.ContainsFunc(k.Status(), func(s status.Lane) bool { return s.Partition == 0 })
-	})
+	must(t, k.Detach(t.Context(), removed.From))
+	if slices.ContainsFunc(k.Status(), func(s status.Lane) bool { return s.Partition == 0 }) {
+		t.Error("the lane is still in the status")
+	}
 	await(t, "the lane has left the checkpoint file", func() bool { return r.savedNeeds()[removed.From] == nil })
 
 	store, err := state.Open(t.Context(), k.cluster)
 	must(t, err)
 	closed, _ := store.Newest(removed.Key())
-	if !closed.Closed || closed.Position.Next != removed.Snapshot().Position.Next || removed.Phase() != lane.Removed {
+	if !closed.Closed || !closed.Released || closed.Position.Next != removed.Snapshot().Position.Next || removed.Phase() != lane.Removed {
 		t.Fatalf("the lane is %s, and its claim is %+v", removed.Phase(), closed)
 	}
 
