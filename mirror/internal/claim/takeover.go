@@ -139,7 +139,8 @@ func (a *Author) follow(prior *Epoch, found *Reconciled) *offsetmap.Table {
 
 	// A claim that delivered nothing is replaced, so that idle restarts add no links.
 	sameLineage := a.Position.Lineage == ended.Lineage
-	if found.Settled == 0 && found.Cut == nil && sameLineage && a.Position.Next >= prior.From {
+	cutsEarlierClaims := found.Cut != nil && prior.Prior != nil
+	if found.Settled == 0 && !cutsEarlierClaims && sameLineage && a.Position.Next >= prior.From {
 		a.From = prior.From
 		a.Cut = prior.Cut
 		a.Prior = prior.Prior
