@@ -17,7 +17,7 @@ var (
 	// ErrExpired is wrapped by the error for a record that the target has removed.
 	ErrExpired = errors.New("the target no longer holds the record")
 	// ErrKeyed is the answer to a question that needs an exact offset map.
-	ErrKeyed = errors.New("its records are placed by key, so there is no record-by-record map")
+	ErrKeyed = errors.New("the topic is partitioned by key, and records that are placed by key have no exact offset map")
 )
 
 // Surveyed is a lane's offset map, brought up to the target's end.

@@ -184,6 +184,7 @@ func TestWhatASkipWouldPassOver(t *testing.T) {
 		"the next record":                {log: logOf(t, encode(t, batch.None, 1, 0, 4, 5)), from: 4, to: 5, records: 1},
 		"a batch that cannot be decoded": {log: logOf(t, undecodable), from: 1, to: 3, records: 3},
 		"a refetched record":             {log: logFromTen(t), source: fakeSource{refetched: refetched}, from: 3, to: 4, records: 1},
+		"a gap that is partly lost":      {log: logFromTen(t), source: fakeSource{refetched: ingest.Refetched{Next: 6, Lost: true}}, from: 1, to: 6},
 		"a gap":                          {log: logFromTen(t), source: fakeSource{err: errSourceDown}, from: 1, to: 10},
 	} {
 		blocker, err := New(testOptions(), &c.source, c.log).BlockerAt(t.Context(), 1)

@@ -39,14 +39,18 @@ var bugs = []bug{
 		name: "a lost tail that held no mirrored record is not noticed under a batch as long",
 		edits: []edit{{
 			file: "claim/reconcile.go",
-			old:  "unchanged := vouched && r.intact == current.Checked && evidence.Span.End == current.Checked",
-			new:  "unchanged := evidence.Span.End == current.Checked && r.intact >= evidence.History.StoredMap().End()",
+			old:  "	unchanged := vouched && r.intact == current.Checked && evidence.Span.End == current.Checked\n",
+			new: `	if evidence.Span.End >= current.Checked && r.intact >= evidence.History.StoredMap().End() {
+					r.intact = current.Checked
+				}
+				unchanged := r.intact == current.Checked && evidence.Span.End == current.Checked
+			`,
 		}, {
-			file: "claim/stream.go",
-			old:  "s.stalls++\n		return Misplaced",
-			new:  "return Misplaced",
+			file: "claim/walk.go",
+			old:  "if !b.Control() && producerOf(b) == w.current.ID.Producer {",
+			new:  "if b.BaseOffset() >= w.stored.End() {\n return true, false \n}\n if !b.Control() && producerOf(b) == w.current.ID.Producer {",
 		}},
-		failure: "liveness",
+		failure: "nothing silent",
 	},
 	{
 		name: "the fence is skipped",
@@ -196,7 +200,7 @@ func TestTheSimulatorFindsEachPlantedBug(t *testing.T) {
 	verdict := regexp.MustCompile(`seed \d+: (.*)`)
 	for _, b := range bugs {
 		t.Run(b.name, func(t *testing.T) {
-			run := exec.CommandContext(t.Context(), "go", "test", "-overlay", writeOverlay(t, b), "-vet=off", "-count=1", "-run=TestEveryHistory", ".")
+			run := exec.CommandContext(t.Context(), "go", "test", "-overlay", writeOverlay(t, b), "-vet=off", "-count=1", "-run=TestEveryHistory", ".", "-histories=50000")
 			output, _ := run.CombinedOutput() // only a verdict counts, not a failure to build
 
 			found := verdict.FindSubmatch(output)

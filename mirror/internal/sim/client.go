@@ -207,7 +207,7 @@ func (c *client) Fence(ctx context.Context, _ string, p kafka.Producer, _ []kafk
 	c.logf("fence with epoch %d", p.Epoch)
 	err := c.patiently(ctx, func() error { return c.coordinator.AddPartition(p) })
 	if err == nil {
-		err = c.request(ctx, func() error { return c.coordinator.Abort(p) })
+		err = c.patiently(ctx, func() error { return c.coordinator.Abort(p) })
 	}
 	if kafka.Classify(err) == kafka.Fenced {
 		err = kafka.ErrFenceInterrupted

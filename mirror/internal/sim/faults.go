@@ -34,6 +34,7 @@ const (
 	sourceCleans  fault = "source compacts"
 	sourceExpires fault = "source retention"
 	leaderMove    fault = "leader moves"
+	brokerRestart fault = "broker restarts"
 	lostTail      fault = "target loses its tail"
 	forgetting    fault = "producers expire"
 	targetCleans  fault = "target compacts"
@@ -64,6 +65,7 @@ var strikes = []struct {
 	{sourceCleans, func(w *world) { w.source.compact(&w.dice) }},
 	{sourceExpires, func(w *world) { w.source.expire(&w.dice) }},
 	{leaderMove, (*world).moveLeader},
+	{brokerRestart, (*world).restartBroker},
 	{lostTail, (*world).loseTail},
 	{forgetting, (*world).expireProducers},
 	{targetCleans, (*world).cleanTarget},
@@ -167,6 +169,16 @@ func (w *world) moveLeader() {
 	w.target.ElectLeader()
 }
 
+// restartBroker leaves the leader with only each producer's last batch, or with no producer.
+func (w *world) restartBroker() {
+	known := len(w.target.Producers())
+	w.target.ElectLeader()
+	w.target.ReloadProducers()
+	if len(w.target.Producers()) < known {
+		w.outcome.Seen[producerForgotten] = true
+	}
+}
+
 // loseTail is an unclean election, or a restart on a disk that lost its last writes. The
 // same broker may lead afterwards, so a daemon need get no error.
 func (w *world) loseTail() {
@@ -190,11 +202,15 @@ func (w *world) expireProducers() {
 
 func (w *world) cleanTarget() {
 	w.target.Clean(func(b batch.Batch) bool {
-		emptied := w.mayRemove(b) && !w.oneIn(2)
-		if emptied {
-			w.logf("the cleaner removes the batch at %d", b.BaseOffset())
+		if !w.mayRemove(b) || w.oneIn(2) {
+			return false
 		}
-		return emptied
+
+		w.logf("the cleaner removes the batch at %d", b.BaseOffset())
+		for _, r := range recordsOf(b) {
+			w.cleaned[r.Offset] = true
+		}
+		return true
 	})
 }
 

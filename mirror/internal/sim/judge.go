@@ -62,7 +62,8 @@ func (w *world) mayRemove(b batch.Batch) bool {
 	if b.EndOffset() <= current.Checked && sameLeader && !takingOver {
 		return true
 	}
-	if w.has(forgetting) || w.has(lostTail) || b.ProducerID() < 0 && !current.Foreign {
+	mayForget := w.has(forgetting) || w.has(lostTail) || w.has(brokerRestart) && w.has(targetExpires)
+	if mayForget || b.ProducerID() < 0 && !current.Foreign {
 		return false
 	}
 	w.outcome.Seen[evidenceRemoved] = true
@@ -206,6 +207,9 @@ func (w *world) judgeTranslations(surveyed *handover.Surveyed, mirrored []histor
 		got, err := surveyed.Translate(offset)
 		if err != nil && offset < sourceOffset(mirrored[at]) && (start > 0 || w.struck(lostTail)) {
 			continue // the map may begin only at the record
+		}
+		if err == nil && got.Offset <= mirrored[at].Offset && w.cleaned[mirrored[at].Offset] {
+			continue // where a record was that has been cleaned away may not be known, but it is never passed
 		}
 		if err != nil || got.Offset != mirrored[at].Offset {
 			w.failf("%s: source offset %d translates to %d (%v), not %d", history.ExactOffsets, offset, got.Offset, err, mirrored[at].Offset)

@@ -60,6 +60,8 @@ type world struct {
 	coordinator   *kafkamodel.Coordinator
 	leader        int32 // the broker that leads the target partition
 	producerIDs   int64
+	// cleaned is the target offsets whose records the cleaner has removed.
+	cleaned map[int64]bool
 	// late is requests that the network still holds.
 	late []lateRequest
 
@@ -91,6 +93,7 @@ func run(d dice, trace bool) Outcome {
 		source:      &source{},
 		target:      &kafkamodel.Partition{},
 		state:       &kafkamodel.Partition{},
+		cleaned:     map[int64]bool{},
 		leader:      1,
 		producerIDs: mirrorProducerID,
 	}
