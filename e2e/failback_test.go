@@ -136,6 +136,24 @@ func TestLateDeliveryLeavesOutKeysWrittenSince(t *testing.T) {
 		wantEqual("east", spell(s.east.read(tp.name, 0)), "a=1 a=stranded b=stranded a=newer")))
 }
 
+func TestLateDeliveryRecordsWhatIsPastMaxAgeAsLost(t *testing.T) {
+	s := newScene(t)
+	tp := s.topic("aged", 1)
+	s.class(tp, "undelivered: drop, max_age: 1h")
+	tp.send(keyed("a=mirrored")...)
+	s.runOnce().expect(0)
+
+	stranded := keyed("b=young", "c=old", "d=old", "e=young")
+	stranded[1].Timestamp = time.Now().Add(-2 * time.Hour)
+	stranded[2].Timestamp = stranded[1].Timestamp
+	tp.send(stranded...)
+	s.command("failover", "--topic", tp.name).expect(0)
+	s.command("failback", "--topic", tp.name, "--stranded", "deliver").expect(0, "older than max_age")
+
+	check(t, wantEqual("west", spell(s.west.read(tp.name, 0)), "a=mirrored b=young e=young"))
+	s.start().awaitMetric("2", "mirrord_lost_records_total")
+}
+
 func TestAMeshPutsEachRecordOnceOnEachCluster(t *testing.T) {
 	for _, rename := range []string{"{topic}", "{source}.{topic}"} {
 		s := loneScene(t)

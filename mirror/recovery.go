@@ -80,6 +80,9 @@ func Failback(ctx context.Context, cfg *config.Config, opt FailbackOptions) (sta
 	if err != nil {
 		return status.Failback{}, err
 	}
+	if opt.Log == nil {
+		opt.Log = slog.New(slog.DiscardHandler)
+	}
 	return failover.Failback(ctx, cfg, opt, runOnce)
 }
 

@@ -132,10 +132,10 @@ func (f *failback) writtenSince(ctx context.Context, stream *claim.Stream) (func
 	return superseded, err
 }
 
-// sendLoaded sends what the reader has been given. It returns early after a reconciliation,
-// for the caller to fetch again from the position.
+// sendLoaded sends what the reader has been given. It returns early if a batch did not
+// land, for the caller to fetch again from the position.
 func (d *lateDelivery) sendLoaded(ctx context.Context) error {
-	var buf reader.Buffer
+	buf := reader.Buffer{SlowLink: true} // each batch costs a round trip, so merging pays
 	for {
 		buf.Reset(d.memory)
 		read := d.reader.Next(&buf, reader.Limits{BatchBytes: d.batchBytes, Records: d.stream.MaxRecords(), MergeBytes: math.MaxInt32})
@@ -145,16 +145,13 @@ func (d *lateDelivery) sendLoaded(ctx context.Context) error {
 			if err := d.send(ctx, read.Outgoing); err != nil {
 				return err
 			}
-			if d.stream.NeedsReconcile() {
-				return d.reconcile(ctx)
+			if d.stream.Position.Next != read.Next {
+				return nil
 			}
 		case reader.NoRecords:
 			d.stream.PassOver(read.Next, read.LeaderEpoch)
 		case reader.AtGap:
-			loss := reader.LossOf(read.Gap) // records that are past max_age
-			d.stream.Record(loss.Incident, time.Now())
-			d.stream.PassOver(loss.Next, -1)
-			d.reader.MoveTo(loss.Next)
+			d.passExpired(reader.LossOf(read.Gap))
 		case reader.CaughtUp:
 			return nil
 		default:
@@ -163,6 +160,18 @@ func (d *lateDelivery) sendLoaded(ctx context.Context) error {
 	}
 }
 
+// passExpired records the loss of records that are past max_age, as a daemon would.
+func (d *lateDelivery) passExpired(loss *reader.Loss) {
+	d.stream.Record(loss.Incident, time.Now())
+	d.stream.PassOver(loss.Next, -1)
+	d.reader.MoveTo(loss.Next)
+
+	lane := d.stream.Lane
+	d.opt.Log.Warn("stranded records are older than max_age, and were not delivered",
+		"topic", lane.Topic, "partition", lane.Partition, "from", loss.Incident.From, "to", loss.Incident.To)
+}
+
+// send returns once it is known whether the batch landed.
 func (d *lateDelivery) send(ctx context.Context, out claim.Outgoing) error {
 	flight, clearance := d.stream.Send(out)
 	if clearance == claim.DoNotSend {
@@ -179,6 +188,9 @@ func (d *lateDelivery) send(ctx context.Context, out claim.Outgoing) error {
 	verdict := d.stream.Answer(flight, offset, kafka.Classify(err), time.Now())
 	if verdict == claim.Failed || verdict == claim.Refused {
 		return err
+	}
+	if d.stream.NeedsReconcile() {
+		return d.reconcile(ctx)
 	}
 	return nil
 }
