@@ -34,8 +34,8 @@ func idle(l status.Lane) bool {
 	return l.State == status.Running && l.Cause == "" && caughtUp && l.Losses == nil
 }
 
-// announce queues this daemon's status.
-func (s *Service) announce(store *state.Store) {
+// Announce queues this daemon's status, for the caller to flush. It is for one goroutine.
+func (s *Service) Announce(store *state.Store) {
 	own := slices.DeleteFunc(s.Status(), func(l status.Lane) bool { return l.Remote })
 	self := s.describe(own)
 

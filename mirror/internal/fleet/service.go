@@ -44,7 +44,7 @@ type Service struct {
 	Options
 	*Member
 
-	announcedParts int // only the exchange's goroutine uses it
+	announcedParts int // only Announce uses it
 
 	mu           sync.Mutex
 	units        map[string]int32 // by topic
@@ -137,11 +137,10 @@ func (s *Service) Run(ctx context.Context) {
 	defer wg.Wait()
 	wg.Go(func() { s.Member.Run(ctx, s.Cluster) })
 
-	// This loop waits for no broker: what it queues is flushed with the link's sign of life.
+	// This loop waits for no broker, so a daemon stands in while the target hangs.
 	for pause.For(ctx, s.Tick) {
 		s.standIn()
 		if session := s.Target.Session(); session != nil {
-			s.announce(session.Store)
 			s.listen(session.Store)
 		}
 	}

@@ -20,6 +20,9 @@ func (k *Link) keepReporting(ctx context.Context) {
 		if session := k.env.Target.Session(); session != nil {
 			session.Store.Beat(k.Owner)
 			k.queueReport(session.Store)
+			if k.fleet != nil {
+				k.fleet.Announce(session.Store)
+			}
 			_ = session.Store.Flush(ctx) // watch reports a target that fails
 		}
 	}
