@@ -121,16 +121,12 @@ func (d *Daemon) awaitDelivery(ctx context.Context) error {
 			}
 		}
 		left := slices.DeleteFunc(d.lanes(), func(l status.Lane) bool { return l.Done })
-		if reached && !slices.ContainsFunc(left, func(l status.Lane) bool { return !stopped(l.State) }) {
+		if reached && !slices.ContainsFunc(left, func(l status.Lane) bool { return !status.TraitsOf(l.State).Stopped }) {
 			return stuck(left)
 		}
 		pause.For(ctx, 5*time.Millisecond+time.Duration(len(left))*20*time.Microsecond)
 	}
 	return fmt.Errorf("%w: stopped before everything was delivered", ErrBroken)
-}
-
-func stopped(s status.State) bool {
-	return s == status.Blocked || s == status.Halted || s == status.Paused || s == status.Promoted
 }
 
 func stuck(lanes []status.Lane) error {

@@ -4,33 +4,6 @@ package status
 
 import "time"
 
-// State is the one thing that a lane is doing.
-type State string
-
-// The states of a lane.
-const (
-	Starting State = "starting"
-	Running  State = "running"
-	// Waiting is for the source or for room in the spool.
-	Waiting State = "waiting"
-	// Retrying is an error on the target that may pass by itself.
-	Retrying State = "retrying"
-	// Blocked needs a person, and ends by itself once the cause is mended.
-	Blocked State = "blocked"
-	// Halted needs a `mirrord lane` command.
-	Halted State = "halted"
-	Paused State = "paused"
-	// Fenced lanes belong to another daemon.
-	Fenced State = "fenced"
-	// Promoted lanes have been failed over, and take nothing more.
-	Promoted State = "promoted"
-)
-
-// States lists every state, worst first.
-func States() []State {
-	return []State{Halted, Blocked, Retrying, Waiting, Paused, Promoted, Fenced, Starting, Running}
-}
-
 // Condition is a state with its reason.
 type Condition struct {
 	State  State     `json:"state"`

@@ -113,8 +113,10 @@ func (t *Tracker) Run(ctx context.Context) {
 		lanes := t.all()
 		report = t.statusOf(report, lanes)
 		t.sample(lanes, report)
-		for _, shared := range []status.State{status.Retrying, status.Waiting, status.Fenced} {
-			t.logShared(ctx, shared, report)
+		for _, state := range status.States() {
+			if status.TraitsOf(state).Shared {
+				t.logShared(ctx, state, report)
+			}
 		}
 	}
 }

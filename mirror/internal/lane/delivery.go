@@ -113,7 +113,7 @@ func (d *Delivery) HandBack(ctx context.Context, reason Reason) Retry {
 		reason.outcome.event = unacknowledged
 	}
 	w.enter(reason.outcome.event)
-	return w.park(ctx, reason.outcome)
+	return w.suspend(ctx, reason.outcome)
 }
 
 // Outgoing is a batch that is stamped and counts as in flight.

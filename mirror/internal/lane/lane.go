@@ -108,8 +108,8 @@ type Lane struct {
 	name string
 	env  *Env
 
-	// parked is the working state, while neither Recover nor a sink holds it.
-	parked atomic.Pointer[work]
+	// suspended is the working state, while neither Recover nor a sink holds it.
+	suspended atomic.Pointer[work]
 	// wake is set while a sink holds it.
 	wake atomic.Pointer[func()]
 
@@ -133,7 +133,7 @@ func New(env *Env, spec Spec, saved Checkpoint) *Lane {
 		l.snapshot.Phase = OwnedElsewhere
 		l.snapshot.KeepUntil = l.spoolEnd(saved)
 	}
-	l.parked.Store(&work{lane: l})
+	l.suspended.Store(&work{lane: l})
 	return l
 }
 

@@ -2,8 +2,8 @@ package lane
 
 // The state machine. docs/design.md draws it, and a test holds the two together.
 //
-// To add a phase: name it below, give it rows in transitions and a step in steps, and add
-// its arrows to the diagram.
+// A new phase needs a name below, rows in transitions, a step in steps and, if it keeps the
+// claim, a place in HasClaim. "Adding a phase or a state" in docs/design.md has the rest.
 
 import (
 	"context"

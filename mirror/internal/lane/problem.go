@@ -31,11 +31,6 @@ func (p *Problem) Condition() status.Condition {
 	return status.Condition{State: p.State, Cause: p.Error(), Remedy: p.Remedy, Awaits: string(p.Awaits)}
 }
 
-// passes reports a problem that may end by itself, so that it is worth trying again soon.
-func (p *Problem) passes() bool {
-	return p.State == status.Retrying || p.State == status.Waiting || p.State == status.Starting
-}
-
 // Promotion is the problem of a lane that has been failed over.
 var Promotion = &Problem{
 	State:  status.Promoted,
@@ -78,7 +73,8 @@ func needsReseed(cause error, remedy string) *Problem {
 	return &Problem{State: status.Halted, Cause: cause, Remedy: remedy, Awaits: control.Reseed}
 }
 
-// problemOf chooses the state and the remedy for an error of the target.
+// problemOf chooses the state and the remedy for an error of the target. It does not decide
+// whether to go on: a lane tries its step again, whatever the problem.
 func problemOf(err error) *Problem {
 	if problem, ok := errors.AsType[*Problem](err); ok {
 		return problem

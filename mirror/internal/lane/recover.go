@@ -115,14 +115,14 @@ func (l *Lane) Recover(ctx context.Context) (*Delivery, Retry) {
 			return w.delivery(), Retry{}
 		}
 		if out.problem != nil || out.wait != noWait || ctx.Err() != nil {
-			return nil, w.park(ctx, out)
+			return nil, w.suspend(ctx, out)
 		}
 	}
-	return nil, w.park(ctx, outcome{})
+	return nil, w.suspend(ctx, outcome{})
 }
 
 func (l *Lane) hold() *work {
-	w := l.parked.Swap(nil)
+	w := l.suspended.Swap(nil)
 	if w == nil {
 		panic("a lane cannot have two holders")
 	}
@@ -153,8 +153,8 @@ func (w *work) enter(event Event) {
 	})
 }
 
-// park shows the outcome's problem, and lets go of the working state.
-func (w *work) park(ctx context.Context, out outcome) Retry {
+// suspend shows the outcome's problem, lets go of the working state and says when to go on.
+func (w *work) suspend(ctx context.Context, out outcome) Retry {
 	w.releaseReader()
 	if out.problem != nil {
 		w.lane.show(ctx, out.problem.Condition())
@@ -163,7 +163,7 @@ func (w *work) park(ctx context.Context, out outcome) Retry {
 
 	var retry Retry
 	switch {
-	case out.problem != nil && out.problem.passes():
+	case out.problem != nil && status.TraitsOf(out.problem.State).Transient:
 		retry = Retry{After: w.backoff.Next(), Failing: true}
 	case out.problem != nil:
 		retry.After = w.lane.env.Tick
@@ -173,7 +173,7 @@ func (w *work) park(ctx context.Context, out outcome) Retry {
 		retry.After = time.Hour
 	}
 
-	w.lane.parked.Store(w)
+	w.lane.suspended.Store(w)
 	return retry
 }
 
@@ -213,7 +213,7 @@ func (w *work) record(incident claim.Incident) {
 // daemon that stops: nobody may hold the lane, and the caller flushes the state topic.
 func (l *Lane) Close() {
 	w := l.hold()
-	defer l.parked.Store(w)
+	defer l.suspended.Store(w)
 
 	if w.held != nil {
 		w.closeClaim(nil)

@@ -159,10 +159,9 @@ func (l *Lane) show(ctx context.Context, now status.Condition) {
 
 	key := l.From.String() + " " + l.To.Topic
 	attrs := []slog.Attr{slog.String("topic", l.From.Topic), slog.Int("partition", int(l.From.Partition))}
-	needsPerson := now.State == status.Blocked || now.State == status.Halted
 	if now.State == status.Running {
 		l.env.Notices.Clear(key, "a lane is running again", attrs...)
-	} else if needsPerson && ctx.Err() == nil {
+	} else if status.TraitsOf(now.State).Fault && ctx.Err() == nil {
 		attrs = append(attrs, slog.String("remedy", now.Remedy))
 		l.env.Notices.Post(key, slog.LevelError, "a lane is "+string(now.State), now.Cause, attrs...)
 	}

@@ -45,7 +45,7 @@ func (k *Link) Command(ctx context.Context, c control.LaneCommand) []control.Lan
 func applies(c control.LaneCommand, s status.Lane) bool {
 	switch {
 	case c.Action == control.Pause:
-		return s.State != status.Paused && s.State != status.Halted && s.State != status.Fenced && s.State != status.Promoted
+		return status.TraitsOf(s.State).Pausable
 	case s.State == status.Promoted && c.Topic == "":
 		return false // too grave to come of a command for all lanes
 	default:
