@@ -101,7 +101,7 @@ linters:
         - fmt.Fprint
         - fmt.Fprintf
         - fmt.Fprintln
-        # Closing what was only read, or removing a scratch folder, has no error to act on.
+        # Closing what was only read, or removing a scratch directory, has no error to act on.
         - (*os.File).Close
         - (io.Closer).Close
         - (io.ReadCloser).Close

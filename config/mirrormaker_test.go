@@ -139,7 +139,7 @@ func TestKeysThatMatterAreNeverIgnored(t *testing.T) {
 
 func TestProvidersResolveAndStayHidden(t *testing.T) {
 	file := write(t, "secrets.properties", "user = from-the-file")
-	cfg, err := loadMM2Text(t, mm2File+strings.NewReplacer("FILE", file, "DIR", filepath.Dir(write(t, "id", "from-the-folder"))).Replace(`
+	cfg, err := loadMM2Text(t, mm2File+strings.NewReplacer("FILE", file, "DIR", filepath.Dir(write(t, "id", "from-the-directory"))).Replace(`
 config.providers = f, d, strimzienv
 config.providers.f.class = org.apache.kafka.common.config.provider.FileConfigProvider
 config.providers.d.class = org.apache.kafka.common.config.provider.DirectoryConfigProvider
@@ -150,7 +150,7 @@ us-west.sasl.jaas.config = a.ScramLoginModule required username="${f:FILE:user}"
 		t.Fatal(err)
 	}
 	west := cfg.Clusters["us-west"]
-	if west.SASL.Username != "from-the-file" || west.SASL.Password != "from-the-environment" || west.ClientID != "from-the-folder" || strings.Contains(cfg.YAML(true), "from-the") {
+	if west.SASL.Username != "from-the-file" || west.SASL.Password != "from-the-environment" || west.ClientID != "from-the-directory" || strings.Contains(cfg.YAML(true), "from-the") {
 		t.Error(cfg.YAML(true))
 	}
 }

@@ -265,7 +265,7 @@ func TestRetainedRecordsSeedATargetWithoutTheSource(t *testing.T) {
 	d.stop(0)
 	check(t, wantEqual("retention.ms", s.west.setting(kept.name, "retention.ms"), "86400000"))
 	elsewhere, _ := filepath.Glob(filepath.Join(cheap, "east", kept.name+"-0", "1", "*.log"))
-	check(t, wantEqual("segments in the class's folder", len(elsewhere), 20))
+	check(t, wantEqual("segments in the class's directory", len(elsewhere), 20))
 
 	north := newCluster(t, "spare")
 	s.clusters["north"], s.mirrors = north, []string{s.mirror("east", "west, north")}

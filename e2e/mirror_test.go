@@ -106,7 +106,7 @@ func (s *scene) config() string {
 	return file.Name()
 }
 
-// write makes a file in the scene's folder, of the given lines.
+// write makes a file in the scene's directory, of the given lines.
 func (s *scene) write(name string, lines ...string) string {
 	s.t.Helper()
 	file := filepath.Join(s.dir, name)

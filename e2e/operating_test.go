@@ -28,7 +28,7 @@ import (
 	"mirrord/internal/status"
 )
 
-var distDir = flag.String("dist", "", "install the .deb in this folder on this machine, and test it")
+var distDir = flag.String("dist", "", "install the .deb in this directory on this machine, and test it")
 
 func TestStatusPutsTheWorstLaneFirstAndAnswersWithBothClustersDown(t *testing.T) {
 	s := newScene(t)

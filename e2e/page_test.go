@@ -25,7 +25,7 @@ import (
 	"mirrord/internal/status"
 )
 
-var screenshots = flag.String("screenshots", "", "keep pictures of the status page in this folder")
+var screenshots = flag.String("screenshots", "", "keep pictures of the status page in this directory")
 
 type browser struct {
 	t   *testing.T

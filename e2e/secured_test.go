@@ -39,7 +39,7 @@ type secured struct {
 
 func (c *secured) path(name string) string { return filepath.Join(c.dir, name) }
 
-// sh runs each line in the cluster's folder.
+// sh runs each line in the cluster's directory.
 func (c *secured) sh(script string) {
 	c.t.Helper()
 	cmd := daemon.Command(c.t.Context(), "sh", "-ec", script)

@@ -30,7 +30,7 @@ func TestASecuredBroker(t *testing.T) {
 	t.Run("wrong credentials", func(t *testing.T) { c.as(t).namesEachFault() })
 	t.Run("rotation", func(t *testing.T) { c.as(t).followsRotation() })
 	t.Run("expiry", func(t *testing.T) { c.as(t).exportsWhenCertificatesEnd() })
-	t.Run("least rights", func(t *testing.T) { c.as(t).needsNoMoreThanTheManualSays() })
+	t.Run("fewest ACLs", func(t *testing.T) { c.as(t).needsNoMoreThanTheManualSays() })
 	t.Run("ACL sync", func(t *testing.T) { c.as(t).syncsACLs() })
 }
 
@@ -166,7 +166,7 @@ func (c *secured) user(name string) string {
 	return fmt.Sprintf("{brokers: ['%s'], sasl: {mechanism: plain, username: %s, password: %.1[2]s}}", c.saslPlain, name)
 }
 
-// needsNoMoreThanTheManualSays grants the rights in docs/security.md, and shows that
+// needsNoMoreThanTheManualSays grants the ACLs in docs/security.md, and shows that
 // the check misses each one that it can ask about.
 func (c *secured) needsNoMoreThanTheManualSays() {
 	s := sceneOn(c.t, c.cluster, c.cluster)

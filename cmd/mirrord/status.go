@@ -41,7 +41,7 @@ func newStatus() *cobra.Command {
 		}
 	})
 
-	// The folder is all that it needs, and the file may be what is broken.
+	// The directory is all that it needs, and the file may be what is broken.
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		if cmd.Flags().Changed("spool-dir") {
 			cmd.Flags().Lookup("config").Changed = false

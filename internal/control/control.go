@@ -1,5 +1,5 @@
 // Package control carries commands to a running daemon, over a Unix socket in
-// its spool folder. File permissions decide who may send them.
+// its spool directory. File permissions decide who may send them.
 package control
 
 import (

@@ -30,7 +30,7 @@ const (
 	Timeout = 30 * time.Second
 )
 
-// ErrNoDaemon reports that nothing listens in a spool folder.
+// ErrNoDaemon reports that nothing listens in a spool directory.
 var ErrNoDaemon = errors.New("no daemon is running")
 
 // withPath calls use with a name for dir's socket that is short enough.
@@ -39,15 +39,15 @@ func withPath(dir string, use func(path string) error) error {
 	if len(path) <= maxSocketPath || runtime.GOOS != "linux" {
 		return use(path)
 	}
-	folder, err := os.Open(dir)
+	directory, err := os.Open(dir)
 	if err != nil {
 		return err
 	}
-	defer folder.Close()
-	return use(fmt.Sprintf("/proc/self/fd/%d/%s", folder.Fd(), socketName))
+	defer directory.Close()
+	return use(fmt.Sprintf("/proc/self/fd/%d/%s", directory.Fd(), socketName))
 }
 
-// Listen opens the socket in a spool folder, whose lock the caller must hold.
+// Listen opens the socket in a spool directory, whose lock the caller must hold.
 func Listen(dir string) (listener *net.UnixListener, err error) {
 	err = withPath(dir, func(path string) (err error) {
 		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -93,7 +93,7 @@ func (r Route[In, Out]) Handle(mux *http.ServeMux, do func(context.Context, In) 
 	})
 }
 
-// Call sends a command to the daemon that uses a spool folder.
+// Call sends a command to the daemon that uses a spool directory.
 func (r Route[In, Out]) Call(ctx context.Context, dir string, in In) (out Out, err error) {
 	body, err := json.Marshal(in)
 	if err != nil {
@@ -113,7 +113,7 @@ func (r Route[In, Out]) Call(ctx context.Context, dir string, in In) (out Out, e
 	client := http.Client{Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}, Timeout: Timeout + 5*time.Second}
 	response, err := client.Do(request)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
-		return out, fmt.Errorf("%w on spool %s; name its folder with --spool-dir or --config", ErrNoDaemon, dir)
+		return out, fmt.Errorf("%w on spool %s; name its directory with --spool-dir or --config", ErrNoDaemon, dir)
 	} else if err != nil {
 		return out, fmt.Errorf("ask the daemon on spool %s: %w", dir, err)
 	}

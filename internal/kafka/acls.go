@@ -110,22 +110,22 @@ func (c *Cluster) CreateACLs(ctx context.Context, acls []ACL) error {
 	return first
 }
 
-// Rights is the operations that ACLs grant us on a topic. Err tells one that is missing from one
-// that we may not describe.
-type Rights struct {
+// Authorization is the operations that ACLs grant us on a topic. Err tells one that is
+// missing from one that we may not describe.
+type Authorization struct {
 	Err        error
 	operations int32
 }
 
 // Allows reports whether an operation is granted.
-func (r Rights) Allows(op Operation) bool {
+func (a Authorization) Allows(op Operation) bool {
 	const unreported = -1 << 31
-	return r.Err == nil && (r.operations == unreported || r.operations>>op&1 == 1)
+	return a.Err == nil && (a.operations == unreported || a.operations>>op&1 == 1)
 }
 
-// TopicRights asks about topics by name.
-func (c *Cluster) TopicRights(ctx context.Context, topics []string) (map[string]Rights, error) {
-	all := map[string]Rights{}
+// TopicAuthorizations asks about topics by name.
+func (c *Cluster) TopicAuthorizations(ctx context.Context, topics []string) (map[string]Authorization, error) {
+	all := map[string]Authorization{}
 	if len(topics) == 0 {
 		return all, nil
 	}
@@ -138,7 +138,7 @@ func (c *Cluster) TopicRights(ctx context.Context, topics []string) (map[string]
 		}
 
 		for _, topic := range response.Topics {
-			all[topic.Name] = Rights{Err: asError(topic.Err), operations: topic.TopicAuthorizedOperations}
+			all[topic.Name] = Authorization{Err: asError(topic.Err), operations: topic.TopicAuthorizedOperations}
 		}
 		return nil
 	})
@@ -184,9 +184,9 @@ func (c *Cluster) TryTransactionalID(ctx context.Context, id string) error {
 	return nil
 }
 
-// Group describes a consumer group. We may commit to it if its Rights allow Read.
+// Group describes a consumer group. We may commit to it if its Authorization allows Read.
 type Group struct {
-	Rights
+	Authorization
 	Members int
 }
 

@@ -24,15 +24,15 @@ const (
 // ErrLocked reports that another process holds a lock.
 var ErrLocked = errors.New("locked by another process")
 
-// FS is a file system. Nothing is durable until the file, and the folder that
+// FS is a file system. Nothing is durable until the file, and the directory that
 // names it, have been synced.
 type FS interface {
 	Open(name string, mode Mode) (File, error)
 	Rename(from, to string) error
-	// Remove deletes a file or an empty folder.
+	// Remove deletes a file or an empty directory.
 	Remove(name string) error
 	Mkdir(name string) error
-	// List gives the names in a folder, sorted.
+	// List gives the names in a directory, sorted.
 	List(dir string) ([]string, error)
 	SyncDir(dir string) error
 	// Lock takes an exclusive lock that ends with the process.
@@ -113,7 +113,7 @@ func MkdirAll(disk FS, top, dir string) error {
 	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	// A folder that someone else made may sit in a parent that we cannot sync.
+	// A directory that someone else made may sit in a parent that we cannot sync.
 	if synced := disk.SyncDir(parent); err == nil || !errors.Is(synced, fs.ErrPermission) && !errors.Is(synced, syscall.EINVAL) {
 		return synced
 	}

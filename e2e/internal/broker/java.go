@@ -60,7 +60,7 @@ func lockCache(dir string) (*os.File, error) {
 	return f, nil
 }
 
-// home gives the folder with a release's jars, fetching them the first time.
+// home gives the directory with a release's jars, fetching them the first time.
 func (r Release) home(ctx context.Context) (string, error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {

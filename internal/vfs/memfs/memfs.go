@@ -26,7 +26,7 @@ type FS struct {
 	read  int64
 }
 
-// node is a file or, if it has entries, a folder.
+// node is a file or, if it has entries, a directory.
 type node struct {
 	data, synced     []byte
 	entries, durable map[string]*node
@@ -58,7 +58,7 @@ func (m *FS) Intercept(hook func(op, name string) error) {
 }
 
 // Crash returns what a power loss could leave: all that was synced, any subset
-// of the unsynced changes to each folder, and torn or zeroed unsynced data.
+// of the unsynced changes to each directory, and torn or zeroed unsynced data.
 func (m *FS) Crash(rng *rand.Rand) *FS {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -128,7 +128,7 @@ func (m *FS) before(op, name string) error {
 
 func pathError(op, name string, err error) error { return &fs.PathError{Op: op, Path: name, Err: err} }
 
-// add puts a new node in its folder.
+// add puts a new node in its directory.
 func (m *FS) add(op, name string, n *node) error {
 	dir := m.find(filepath.Dir(name))
 	if dir == nil {
@@ -183,7 +183,7 @@ func (m *FS) mutate(op, name string, change func(dir, n *node) error) error {
 	return change(m.find(filepath.Dir(name)), n)
 }
 
-// Rename implements vfs.FS, within one folder.
+// Rename implements vfs.FS, within one directory.
 func (m *FS) Rename(from, to string) error {
 	return m.mutate("rename", from, func(dir, n *node) error {
 		dir.change(map[string]*node{filepath.Base(from): nil, filepath.Base(to): n})

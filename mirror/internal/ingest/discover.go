@@ -163,7 +163,7 @@ func (s *Source) reportUnlisted(ctx context.Context, meta *kafka.Metadata) {
 		}
 	}
 
-	acls, _ := s.cluster.TopicRights(ctx, slices.Collect(maps.Keys(unlisted))) // without an answer it could be either
+	acls, _ := s.cluster.TopicAuthorizations(ctx, slices.Collect(maps.Keys(unlisted))) // without an answer it could be either
 	for topic, partitions := range unlisted {
 		cause := ErrTopicGone
 		if kafka.Classify(acls[topic].Err) == kafka.Denied {

@@ -34,11 +34,11 @@ func (r Reader) each(ctx context.Context, topic string, visit func(key, value []
 		return err
 	}
 	if meta.Topics[topic] == nil {
-		rights, err := r.Target.TopicRights(ctx, []string{topic})
-		if err == nil && kafka.Is(rights[topic].Err, kafka.ErrUnknownTopicOrPartition) {
+		granted, err := r.Target.TopicAuthorizations(ctx, []string{topic})
+		if err == nil && kafka.Is(granted[topic].Err, kafka.ErrUnknownTopicOrPartition) {
 			return nil
 		}
-		return fmt.Errorf("look for %s on %s: %w; grant Read on it", topic, r.Target.Name, cmp.Or(err, rights[topic].Err, error(kafka.ErrLeaderNotAvailable)))
+		return fmt.Errorf("look for %s on %s: %w; grant Read on it", topic, r.Target.Name, cmp.Or(err, granted[topic].Err, error(kafka.ErrLeaderNotAvailable)))
 	}
 
 	visitRecord := func(record *batch.Record) error {

@@ -166,7 +166,7 @@ func (mc *mirrorCheck) lookForNamed(ctx context.Context) {
 		return mc.source.Metadata().Topics[name] != nil
 	})
 
-	granted, _ := mc.source.TopicRights(ctx, unseen) // the checks before this have reported a failure
+	granted, _ := mc.source.TopicAuthorizations(ctx, unseen) // the checks before this have reported a failure
 	for _, name := range unseen {
 		if kafka.Is(granted[name].Err, kafka.ErrTopicAuthorizationFailed) {
 			mc.notGranted(kafka.OpRead, name, mc.source)
@@ -189,7 +189,7 @@ func literalNames(pattern string) []string {
 // requireOnTopics reports the operations that are not granted. Those on a topic that does not
 // exist yet cannot be asked about.
 func (mc *mirrorCheck) requireOnTopics(ctx context.Context, c *kafka.Cluster, names []string, mayBeMissing bool, operations ...kafka.Operation) {
-	granted, err := c.TopicRights(ctx, names)
+	granted, err := c.TopicAuthorizations(ctx, names)
 	if err != nil {
 		mc.fail(kafka.StageKafka, c.Name, err.Error())
 	}
