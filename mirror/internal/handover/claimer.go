@@ -185,8 +185,11 @@ func (c *Claimer) fence(ctx context.Context, store *state.Store, requests []*Req
 // awaitMarker ends the request's span at the fence's marker.
 //
 // The coordinator writes markers after it has answered, and repeats them until the leader
-// of the moment has them. Only a marker that is read from the log shuts anyone out. If the
-// leader changes under the read, the request fails, and the next try makes a new claim.
+// of the moment has them. Only a marker that is read from the log shuts anyone out.
+//
+// The route carries the leader's epoch, and Scan never follows a leader. So the request
+// fails if the leader changes under the read, or if the log stands still for 20 s without
+// the marker. Its claim stays unstarted, and the lane's next try makes a new one.
 func (c *Claimer) awaitMarker(ctx context.Context, r *Request, producer kafka.Producer) error {
 	return c.Cluster.Scan(ctx, r.route, r.Span.End, math.MaxInt64, func(b batch.Batch) error {
 		// A transaction that someone else interrupted gets its marker under a later epoch.
