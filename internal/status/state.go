@@ -1,9 +1,10 @@
 package status
 
-// The states that an operator sees, and all that the daemon decides by them.
+// The states that an operator sees.
 //
 // A new state needs a constant and a row in states. TestEveryStateIsShownAndExplained then
-// names each other file that must list it.
+// names each other file that must list it. Code that asks for one state by name, such as
+// Running, takes any other for a lane that is not delivering.
 
 // State is the one thing that a lane is doing.
 type State string
@@ -14,7 +15,7 @@ const (
 	Running  State = "running"
 	// Waiting is for the source or for room in the spool.
 	Waiting State = "waiting"
-	// Retrying is an error on the target that may pass by itself.
+	// Retrying is an error of the target, or of the spool's disk, that may pass by itself.
 	Retrying State = "retrying"
 	// Blocked needs a person, and ends by itself once the cause is fixed.
 	Blocked State = "blocked"
@@ -34,7 +35,7 @@ type Traits struct {
 	Transient bool
 	// Stopped lanes deliver nothing until a person acts, so `run --once` does not wait for them.
 	Stopped bool
-	// Fault is logged as an error for each lane.
+	// Fault is logged as an error for each lane, and fires an alert.
 	Fault bool
 	// Shared tends to befall many lanes at once, and is logged in one line for all.
 	Shared bool

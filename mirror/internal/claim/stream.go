@@ -332,8 +332,8 @@ func (s *Stream) Adopt(stored *Epoch, found *Reconciled, now time.Time) (inciden
 	s.Suspect = nil
 	s.noteForeign(found)
 
-	// The same epoch goes on, so a request that is still on its way is either a duplicate
-	// to the broker or the very batch that comes next.
+	// The same epoch goes on, and a sequence keeps its record. So of a request that is still
+	// on its way and its repeat, the broker stores the first and turns the other away.
 	s.next = s.Settled
 	s.needsReconcile = false
 	return incidents, true

@@ -19,6 +19,9 @@ import (
 	"mirrord/spool/batch"
 )
 
+// markerTimeout ends the search for a marker in a log that other producers keep moving.
+const markerTimeout = 2 * time.Minute
+
 // ErrOutranked is the error of a request that lost to a newer claim.
 var ErrOutranked = errors.New("a newer claim holds the lane")
 
@@ -191,6 +194,9 @@ func (c *Claimer) fence(ctx context.Context, store *state.Store, requests []*Req
 // fails if the leader changes under the read, or if the log stands still for 20 s without
 // the marker. Its claim stays unstarted, and the lane's next try makes a new one.
 func (c *Claimer) awaitMarker(ctx context.Context, r *Request, producer kafka.Producer) error {
+	ctx, cancel := context.WithTimeout(ctx, markerTimeout)
+	defer cancel()
+
 	return c.Cluster.Scan(ctx, r.route, r.Span.End, math.MaxInt64, func(b batch.Batch) error {
 		// A transaction that someone else interrupted gets its marker under a later epoch.
 		if !b.Control() || b.ProducerID() != producer.ID || b.ProducerEpoch() < producer.Epoch {

@@ -16,7 +16,7 @@ import (
 	"mirrord/mirror/internal/state"
 )
 
-// claim takes the lane, unless someone else has a better right to it. Any failure leaves
+// claim takes the lane, unless someone else has a better right to it. A failed request leaves
 // the lane here, and the next try begins again with a new claim under a new epoch.
 func (w *work) claim(ctx context.Context) outcome {
 	session, out, ours := w.connectAsOwner(ctx)

@@ -10,13 +10,13 @@ import (
 	"fmt"
 )
 
-// Phase is where a lane stands in the protocol. What an operator sees is its condition,
+// Phase is where a lane stands in the protocol. What an operator sees is its state,
 // which says why it is not delivering.
 type Phase string
 
 // The phases. A lane has a claim in the first four, and none in the others.
 const (
-	// Delivering lanes are with a sink. Every other phase has a step.
+	// Delivering lanes are with a sink. Every other phase but Removed has a step.
 	Delivering Phase = "Delivering"
 	// Reconciling finds out what became of the batches that were sent.
 	Reconciling Phase = "Reconciling"

@@ -211,8 +211,17 @@ func (w *world) judgeTranslations(surveyed *handover.Surveyed, mirrored []histor
 		if err == nil && got.Offset <= mirrored[at].Offset && w.cleaned[mirrored[at].Offset] {
 			continue // where a record was that has been cleaned away may not be known, but it is never passed
 		}
+		if err == nil && w.cleaned[mirrored[at].Offset] && dueAgain(surveyed.History, sourceOffset(mirrored[at])) {
+			continue // it was cleaned away before a daemon saw it, and the answer leads to its repeat
+		}
 		if err != nil || got.Offset != mirrored[at].Offset {
 			w.failf("%s: source offset %d translates to %d (%v), not %d", history.ExactOffsets, offset, got.Offset, err, mirrored[at].Offset)
 		}
 	}
+}
+
+// dueAgain reports a record that has been counted as a repeat, and is still to be sent.
+func dueAgain(h *claim.History, offset int64) bool {
+	current := h.Current()
+	return current.Repeated > 0 && current.Position.Next <= offset
 }
