@@ -238,6 +238,9 @@ func (c *Claimer) start(ctx context.Context, store *state.Store, requests []*Req
 		takeover := claim.Takeover{Intent: r.Intent, History: histories[r], Span: r.Span, Fenced: r.fenced}
 		if reconciliation := reconciliations[r]; reconciliation != nil {
 			takeover.Found, err = reconciliation.run(ctx, c.Cluster)
+			if errors.Is(err, claim.ErrUnknownEpoch) {
+				return explainUnknownEpoch(ctx, store, r, err)
+			}
 			if err != nil {
 				return err
 			}
@@ -247,6 +250,18 @@ func (c *Claimer) start(ctx context.Context, store *state.Store, requests []*Req
 		return nil
 	})
 	return store.Flush(ctx)
+}
+
+// explainUnknownEpoch tells a state topic that has lost a claim from one that we have not read
+// lately. Without a marker to end it, a span can reach into the batches of our own successor.
+func explainUnknownEpoch(ctx context.Context, store *state.Store, r *Request, unknown error) error {
+	if err := store.CatchUp(ctx); err != nil {
+		return err
+	}
+	if outranked(store, r) {
+		return ErrOutranked
+	}
+	return unknown
 }
 
 // refreshSpans reads again the spans that no marker ends. A claim that was closed after a

@@ -85,7 +85,7 @@ func Run(seed uint64, trace bool) Outcome {
 // Replay runs the history on a tape again.
 func Replay(tape Tape, trace bool) Outcome { return run(dice{script: tape}, trace) }
 
-func run(d dice, trace bool) Outcome {
+func newWorld(d dice, trace bool) *world {
 	w := &world{
 		dice:        d,
 		tracing:     trace,
@@ -98,6 +98,11 @@ func run(d dice, trace bool) Outcome {
 		producerIDs: mirrorProducerID,
 	}
 	w.coordinator = kafkamodel.NewCoordinator(w.target, mirrorProducerID)
+	return w
+}
+
+func run(d dice, trace bool) Outcome {
+	w := newWorld(d, trace)
 	w.setup = drawSetup(&w.dice)
 	w.logf("%+v", w.setup)
 	for i := range w.hosts {

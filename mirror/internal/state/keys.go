@@ -47,7 +47,14 @@ func chunkKey(lane claim.Lane, c claim.Chunk) string {
 	return laneKey(string(c.Table), lane) + "/" + c.Claim.String() + "/" + strconv.FormatInt(c.FirstSeq, 10)
 }
 
+// incidentKey has both ends of the range. A daemon that does not know yet that it is outranked
+// may record a shorter loss from the same offset, and must not replace its successor's.
 func incidentKey(lane claim.Lane, i claim.Incident) string {
+	return fmt.Sprintf("%s.%d", shortIncidentKey(lane, i), i.To)
+}
+
+// shortIncidentKey is the key that release e014c52 gave an incident.
+func shortIncidentKey(lane claim.Lane, i claim.Incident) string {
 	return fmt.Sprintf("%s/%s.%d.%d", laneKey(kindIncident, lane), i.Kind, i.Lineage, i.From)
 }
 

@@ -38,6 +38,9 @@ func (s *Store) remove(records claim.Records) {
 	for key := range tombstones {
 		tombstones[key] = nil
 	}
+	for _, incident := range records.Incidents {
+		tombstones[shortIncidentKey(records.Lane, incident)] = nil
+	}
 	s.put(tombstones)
 }
 
