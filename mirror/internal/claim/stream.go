@@ -86,6 +86,8 @@ type Stream struct {
 	planned           int64 // sequences below this may have been sent, and keep their meaning
 	unacknowledgedEnd int64 // sequences below this may yet land without our knowing
 	inFlight          int
+	// storedSourceEpoch is the source's leader epoch of the last batch, which the stored claim has.
+	storedSourceEpoch int32
 
 	needsReconcile bool
 	spent          bool // only a new epoch can go on
@@ -101,7 +103,9 @@ type Stream struct {
 }
 
 // NewStream begins to send under a claim that has just started.
-func NewStream(author *Author) *Stream { return &Stream{Author: author} }
+func NewStream(author *Author) *Stream {
+	return &Stream{Author: author, storedSourceEpoch: author.Position.Epochs.At(math.MaxInt64)}
+}
 
 // InFlight counts the batches that await an answer.
 func (s *Stream) InFlight() int { return s.inFlight }
@@ -151,8 +155,11 @@ func (s *Stream) Send(out Outgoing) (Flight, Clearance) {
 	}
 
 	// A successor with another spool needs the source's leader epoch of whatever landed, to
-	// ask the source whether its log still continues from there.
-	if s.Position.Epochs.Note(out.Runs[0].Offset, out.LeaderEpoch) {
+	// ask the source whether its log still continues from there. The position may know the
+	// epoch from passing over a marker, and that is not stored at once.
+	isNew := s.Position.Epochs.Note(out.Runs[0].Offset, out.LeaderEpoch)
+	if isNew || out.LeaderEpoch != s.storedSourceEpoch {
+		s.storedSourceEpoch = out.LeaderEpoch
 		clearance = StoreClaimFirst
 	}
 

@@ -148,6 +148,19 @@ func TestBatchesArePipelinedOnlyWhileTheBrokerRemembersUs(t *testing.T) {
 	}
 }
 
+func TestASourceLeaderEpochThatBeganWithAMarkerIsStoredBeforeItsFirstRecord(t *testing.T) {
+	s := startedStream()
+	s.PassOver(101, 4)
+
+	for i, want := range []Clearance{StoreClaimFirst, SendNow} {
+		out := outgoing(Run{Offset: 101 + int64(i), Count: 1})
+		out.LeaderEpoch = 4
+		if _, clearance := s.Send(out); clearance != want {
+			t.Errorf("batch %d has the clearance %d, want %d", i, clearance, want)
+		}
+	}
+}
+
 func TestWhatMustBeStoredBeforeABatchLeaves(t *testing.T) {
 	newEpoch := outgoing(Run{Offset: 100, Count: 3})
 	newEpoch.LeaderEpoch = 4
