@@ -43,12 +43,14 @@ type Cluster struct {
 	quietFetches *memory.Budget
 	replies      *memory.Budget // for produce responses, which must never wait for a fetch
 
-	meta         atomic.Pointer[Metadata]
-	refresh      coalesce.Call
-	metadataFrom string // the broker that last gave metadata; only refresh uses it
-	roundTrip    atomic.Int64
-	asking       atomic.Pointer[time.Time] // since when a refresh is under way
-	outcome      atomic.Pointer[error]     // of the last one
+	meta        atomic.Pointer[Metadata]
+	refresh     coalesce.Call
+	crossChecks crossChecks            // only refresh uses it
+	preferred   atomic.Pointer[string] // a broker that is known to have newer metadata
+	roundTrip   atomic.Int64
+	asking      atomic.Pointer[time.Time] // since when a refresh is under way
+	outcome     atomic.Pointer[error]     // of the last one
+	aloneSince  atomic.Pointer[time.Time] // since when no second broker has answered
 
 	// mu guards the fields below. The maps are by address.
 	mu           sync.Mutex

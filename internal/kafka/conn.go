@@ -125,6 +125,22 @@ func (c *Conn) receive(ctx context.Context, response kmsg.Response, budget *memo
 	return buf, nil
 }
 
+// ask sends a request whose response is small and holds no bytes, and reads that.
+func (c *Conn) ask(ctx context.Context, request kmsg.Request, newest int16, response kmsg.Response) error {
+	request.SetVersion(c.version(kmsg.Key(request.Key()), newest))
+	if err := c.send(nil, request); err != nil {
+		return err
+	}
+
+	response.SetVersion(request.GetVersion())
+	buf, err := c.receive(ctx, response, c.cluster.replies)
+	if err != nil {
+		return err
+	}
+	buf.Return()
+	return nil
+}
+
 func decode(body []byte, response kmsg.Response) error {
 	if response.IsFlexible() {
 		if body[0] != 0 {

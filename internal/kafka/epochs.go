@@ -12,22 +12,9 @@ const newestOffsetForLeaderEpoch = 4
 // offset that a later epoch wrote, or would write. It is -1 for an epoch that the leader
 // has not reached. Every partition gets an answer.
 func (c *Cluster) EpochEnds(ctx context.Context, leader int32, epochs map[TopicPartition]int32) map[TopicPartition]Offset {
-	var response *kmsg.OffsetForLeaderEpochResponse
-	err := c.withBroker(ctx, leader, func(conn *Conn) error {
-		request := epochEndsRequest(epochs)
-		request.Version = conn.version(kmsg.OffsetForLeaderEpoch, newestOffsetForLeaderEpoch)
-		if err := conn.send(nil, request); err != nil {
-			return err
-		}
-
-		response = &kmsg.OffsetForLeaderEpochResponse{Version: request.Version}
-		buf, err := conn.receive(ctx, response, c.replies)
-		if err != nil {
-			return err
-		}
-		buf.Return()
-		return nil
-	})
+	request := epochEndsRequest(c.Metadata(), epochs)
+	response := &kmsg.OffsetForLeaderEpochResponse{}
+	err := c.withBroker(ctx, leader, func(conn *Conn) error { return conn.ask(ctx, request, newestOffsetForLeaderEpoch, response) })
 
 	answers := make(map[TopicPartition]Offset, len(epochs))
 	if err == nil {
@@ -47,12 +34,15 @@ func (c *Cluster) EpochEnds(ctx context.Context, leader int32, epochs map[TopicP
 	return answers
 }
 
-func epochEndsRequest(epochs map[TopicPartition]int32) *kmsg.OffsetForLeaderEpochRequest {
+func epochEndsRequest(meta *Metadata, epochs map[TopicPartition]int32) *kmsg.OffsetForLeaderEpochRequest {
 	byTopic := map[string][]kmsg.OffsetForLeaderEpochRequestTopicPartition{}
 	for tp, epoch := range epochs {
 		p := kmsg.NewOffsetForLeaderEpochRequestTopicPartition()
 		p.Partition = tp.Partition
 		p.LeaderEpoch = epoch
+		if route, err := meta.Route(tp); err == nil {
+			p.CurrentLeaderEpoch = route.Epoch
+		}
 		byTopic[tp.Topic] = append(byTopic[tp.Topic], p)
 	}
 

@@ -143,6 +143,10 @@ func Classify(err error) Class {
 		return FenceInterrupted
 	}
 
+	if errors.Is(err, ErrStaleMetadata) {
+		return StaleLeader
+	}
+
 	_, wrongCluster := errors.AsType[*WrongClusterError](err)
 	if wrongCluster || Refusal(err) != nil {
 		return Misconfigured

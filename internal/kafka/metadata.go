@@ -4,13 +4,10 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/IBM/sarama"
-
-	"mirrord/internal/pause"
 )
 
 const metadataVersion = 11
@@ -38,6 +35,7 @@ func (id TopicID) Differs(other TopicID) bool { return id != "" && other != "" &
 // Metadata is a snapshot of a cluster. It is never changed.
 type Metadata struct {
 	Taken      time.Time // when it was asked for
+	From       string    // the address of the broker that gave it
 	Brokers    map[int32]string
 	Controller int32
 	Topics     map[string]*Topic
@@ -88,90 +86,30 @@ func (m *Metadata) address(broker int32) (string, error) {
 // Metadata is the latest snapshot, which is empty before the first Refresh.
 func (c *Cluster) Metadata() *Metadata { return c.meta.Load() }
 
-// Refresh gives metadata that was asked for after the call began.
-func (c *Cluster) Refresh(ctx context.Context) (*Metadata, error) {
-	if err := c.refresh.Do(ctx); err != nil {
-		return nil, err
-	}
-	return c.Metadata(), nil
-}
-
-// refreshMetadata is the call that concurrent Refreshes share.
-func (c *Cluster) refreshMetadata(ctx context.Context) error {
-	last := c.Metadata()
-	pause.For(ctx, last.refreshGap()-time.Since(last.Taken))
-
-	c.asking.Store(new(time.Now()))
-	err := c.askAnyBroker(ctx)
-	c.asking.Store(nil)
-
-	// A caller that gave up says nothing about the cluster.
-	if ctx.Err() == nil {
-		c.outcome.Store(&err)
-	}
-	return err
-}
-
-// refreshGap is the least time between two refreshes. A large cluster's metadata is costly
-// for both sides, and failing lanes keep asking.
-func (m *Metadata) refreshGap() time.Duration {
-	partitions := 0
-	for _, topic := range m.Topics {
-		partitions += len(topic.Leaders)
-	}
-	return min(time.Duration(partitions)*20*time.Microsecond, time.Second)
-}
-
-func (c *Cluster) askAnyBroker(ctx context.Context) error {
-	// The same broker first, so that one with an older view cannot turn time back.
-	advertised := slices.Sorted(maps.Values(c.Metadata().Brokers))
-	addresses := slices.Concat([]string{c.metadataFrom}, advertised, c.seeds)
-
-	tried := map[string]bool{"": true}
-	var failure error
-	for _, addr := range addresses {
-		if tried[addr] {
-			continue
+// readMetadata asks one broker about some topics or, if they are nil, about all.
+func (c *Cluster) readMetadata(ctx context.Context, addr string, topics []string) (m *Metadata, err error) {
+	err = c.with(ctx, addr, func(conn *Conn) error {
+		m = &Metadata{Taken: time.Now(), From: addr, Brokers: map[int32]string{}, Topics: map[string]*Topic{}}
+		response, err := conn.broker.GetMetadata(&sarama.MetadataRequest{Version: metadataVersion, Topics: topics})
+		if err != nil {
+			return err
 		}
-		tried[addr] = true
-
-		err := c.with(ctx, addr, c.readMetadata)
-		if err == nil {
-			c.metadataFrom = addr
-			return nil
+		if len(response.Brokers) == 0 {
+			return sarama.ErrBrokerNotAvailable
 		}
-		// An error that the operator must fix says more than a broker that is down.
-		if failure == nil || Classify(err) == Misconfigured {
-			failure = err
+
+		m.Controller = response.ControllerID
+		for _, broker := range response.Brokers {
+			m.Brokers[broker.ID()] = broker.Addr()
 		}
-	}
-
-	c.metadataFrom = ""
-	return fmt.Errorf("cluster %s: %w", c.Name, failure)
-}
-
-func (c *Cluster) readMetadata(conn *Conn) error {
-	m := &Metadata{Taken: time.Now(), Brokers: map[int32]string{}, Topics: map[string]*Topic{}}
-	response, err := conn.broker.GetMetadata(&sarama.MetadataRequest{Version: metadataVersion})
-	if err != nil {
-		return err
-	}
-	if len(response.Brokers) == 0 {
-		return sarama.ErrBrokerNotAvailable
-	}
-
-	m.Controller = response.ControllerID
-	for _, broker := range response.Brokers {
-		m.Brokers[broker.ID()] = broker.Addr()
-	}
-	for _, t := range response.Topics {
-		if len(t.Partitions) > 0 {
-			m.Topics[t.Name] = c.topicOf(t)
+		for _, t := range response.Topics {
+			if len(t.Partitions) > 0 {
+				m.Topics[t.Name] = c.topicOf(t)
+			}
 		}
-	}
-
-	c.meta.Store(m)
-	return nil
+		return nil
+	})
+	return m, err
 }
 
 func (c *Cluster) topicOf(t *sarama.TopicMetadata) *Topic {

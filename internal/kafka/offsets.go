@@ -3,9 +3,18 @@ package kafka
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"mirrord/internal/pause"
+)
+
+const (
+	newestListOffsets = 5
+	readCommitted     = 1 // an isolation level
 )
 
 // What Offsets can look up, besides a time in milliseconds.
@@ -23,63 +32,96 @@ type Offset struct {
 	Err         error
 }
 
-// Offsets asks the leaders that the current metadata names, all at once.
+// Offsets asks the leaders that the current metadata names, all at once. Each is told the leader
+// epoch that we know. Where that is not its own, it is asked again with fresh metadata.
 func (c *Cluster) Offsets(ctx context.Context, partitions []TopicPartition, at int64) map[TopicPartition]Offset {
+	const tries = 4
 	answers := make(map[TopicPartition]Offset, len(partitions))
-	byLeader := map[int32][]TopicPartition{}
-	for _, tp := range partitions {
-		route, err := c.Metadata().Route(tp)
-		if err != nil {
-			answers[tp] = Offset{Err: err}
-			continue
+	var backoff pause.Backoff
+	for try := 1; ; try++ {
+		c.askLeaders(ctx, partitions, at, answers)
+
+		partitions = slices.DeleteFunc(slices.Clone(partitions), func(tp TopicPartition) bool {
+			return !Is(answers[tp].Err, sarama.ErrFencedLeaderEpoch, sarama.ErrUnknownLeaderEpoch)
+		})
+		if len(partitions) == 0 || try == tries || !backoff.Wait(ctx) {
+			return answers
 		}
-		byLeader[route.Broker] = append(byLeader[route.Broker], tp)
+		if _, err := c.Refresh(ctx); err != nil {
+			return answers
+		}
+	}
+}
+
+func (c *Cluster) askLeaders(ctx context.Context, partitions []TopicPartition, at int64, answers map[TopicPartition]Offset) {
+	meta := c.Metadata()
+	byLeader := map[int32][]Route{}
+	for _, tp := range partitions {
+		route, err := meta.Route(tp)
+		answers[tp] = Offset{Err: cmp.Or(err, errUnanswered)}
+		if err == nil {
+			byLeader[route.Broker] = append(byLeader[route.Broker], route)
+		}
 	}
 
 	var mu sync.Mutex
 	var wg sync.WaitGroup
 	for leader, led := range byLeader {
 		wg.Go(func() {
-			response, err := c.listOffsets(ctx, leader, led, at)
+			request := listOffsetsRequest(led, at)
+			response := &kmsg.ListOffsetsResponse{}
+			err := c.withBroker(ctx, leader, func(conn *Conn) error { return conn.ask(ctx, request, newestListOffsets, response) })
 
 			mu.Lock()
 			defer mu.Unlock()
-			for _, tp := range led {
-				answers[tp] = offsetOf(tp, response, err)
+			if err == nil {
+				addOffsets(answers, response)
+				return
+			}
+			for _, route := range led {
+				answers[route.TopicPartition] = Offset{Err: err}
 			}
 		})
 	}
 	wg.Wait()
-	return answers
 }
 
-func offsetOf(tp TopicPartition, response *sarama.OffsetResponse, err error) Offset {
-	if err != nil {
-		return Offset{Err: err}
+func addOffsets(answers map[TopicPartition]Offset, response *kmsg.ListOffsetsResponse) {
+	for _, topic := range response.Topics {
+		for _, p := range topic.Partitions {
+			tp := TopicPartition{Topic: topic.Topic, Partition: p.Partition}
+			if _, asked := answers[tp]; asked {
+				answers[tp] = Offset{Offset: p.Offset, LeaderEpoch: p.LeaderEpoch, Err: asError(Code(p.ErrorCode))}
+			}
+		}
 	}
-
-	block := response.GetBlock(tp.Topic, tp.Partition)
-	if block == nil {
-		return Offset{Err: errUnanswered}
-	}
-	return Offset{Offset: block.Offset, LeaderEpoch: block.LeaderEpoch, Err: asError(block.Err)}
 }
 
-func (c *Cluster) listOffsets(ctx context.Context, leader int32, led []TopicPartition, at int64) (response *sarama.OffsetResponse, err error) {
-	request := &sarama.OffsetRequest{Version: 5}
+func listOffsetsRequest(led []Route, at int64) *kmsg.ListOffsetsRequest {
+	request := kmsg.NewPtrListOffsetsRequest()
 	if at == Stable {
-		request.IsolationLevel = sarama.ReadCommitted
+		request.IsolationLevel = readCommitted
 		at = End
 	}
-	for _, tp := range led {
-		request.AddBlock(tp.Topic, tp.Partition, at, 1)
-	}
 
-	err = c.withBroker(ctx, leader, func(conn *Conn) (err error) {
-		response, err = conn.broker.GetAvailableOffsets(request)
-		return err
-	})
-	return response, err
+	byTopic := map[string][]kmsg.ListOffsetsRequestTopicPartition{}
+	named := map[TopicPartition]bool{} // a broker refuses a partition that is named twice
+	for _, route := range led {
+		if named[route.TopicPartition] {
+			continue
+		}
+		named[route.TopicPartition] = true
+
+		p := kmsg.NewListOffsetsRequestTopicPartition()
+		p.Partition = route.Partition
+		p.CurrentLeaderEpoch = route.Epoch
+		p.Timestamp = at
+		byTopic[route.Topic] = append(byTopic[route.Topic], p)
+	}
+	for topic, partitions := range byTopic {
+		request.Topics = append(request.Topics, kmsg.ListOffsetsRequestTopic{Topic: topic, Partitions: partitions})
+	}
+	return request
 }
 
 // Span is the offsets that a partition holds: [Start, End).

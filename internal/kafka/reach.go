@@ -77,7 +77,7 @@ func (c *Cluster) refreshError() error {
 	case outcome == nil:
 		return errNotReached
 	default:
-		return nil
+		return c.Doubt()
 	}
 }
 

@@ -158,7 +158,7 @@ func (s *Session) request(opt FetchOptions, newest int16) *kmsg.FetchRequest {
 	request.MinBytes = 1
 	request.MaxBytes = opt.MaxBytes
 	if opt.Committed {
-		request.IsolationLevel = 1
+		request.IsolationLevel = readCommitted
 	}
 
 	for i, w := range wants {

@@ -34,6 +34,9 @@ type Options struct {
 	Listeners []string
 	// Namespace and Host place a cluster of one broker elsewhere than on our loopback.
 	Namespace, Host string
+	// ControllerRelay, for a cluster of one node, is the address by which brokers that are
+	// added reach its controller. The caller runs a relay there to ControllerAddr.
+	ControllerRelay string
 	// Saved is a directory that Save wrote. A cluster of one broker starts from a copy of it.
 	Saved string
 }
@@ -118,6 +121,12 @@ func (c *Real) settings(node int) string {
 		for i, p := range c.ports[:c.Nodes] {
 			voters = append(voters, fmt.Sprintf("%d@127.0.0.1:%d", i+1, p[1]))
 		}
+		if c.ControllerRelay != "" && node == 1 {
+			// Or an added broker would learn the direct address.
+			lines = append(lines, fmt.Sprintf("advertised.listeners=PLAINTEXT://%s,CONTROLLER://%s", c.Addrs()[0], c.ControllerRelay))
+		} else if c.ControllerRelay != "" {
+			voters = []string{"1@" + c.ControllerRelay}
+		}
 		roles, listeners := "broker", append([]string{"PLAINTEXT://" + c.Addrs()[node-1]}, c.Listeners...)
 		if node <= c.Nodes {
 			roles, listeners = "broker,controller", append(listeners, fmt.Sprint("CONTROLLER://127.0.0.1:", ports[1]))
@@ -149,6 +158,9 @@ func (c *Real) Addrs() (addrs []string) {
 	}
 	return addrs
 }
+
+// ControllerAddr is the address of the first node's controller.
+func (c *Real) ControllerAddr() string { return fmt.Sprint("127.0.0.1:", c.ports[0][1]) }
 
 // Start starts a broker, and waits until it lists itself.
 func (c *Real) Start(ctx context.Context, node int) error {

@@ -35,6 +35,7 @@ type Proxy struct {
 	routes   map[net.Listener]string // to the broker behind each
 	sessions map[*session]bool
 	down     bool
+	isolated string // a broker
 	latency  time.Duration
 	judge    func(*kmsg.ProduceRequest) Verdict
 	delayed  []delayed
@@ -101,6 +102,9 @@ func (p *Proxy) Down() { p.change(true, func() { p.down = true }) }
 
 // Up undoes Down.
 func (p *Proxy) Up() { p.change(false, func() { p.down = false }) }
+
+// Isolate makes one broker unreachable or, for an empty address, none.
+func (p *Proxy) Isolate(broker string) { p.change(true, func() { p.isolated = broker }) }
 
 // Swallow makes the connections that are open now discard all, as a firewall
 // that has forgotten them does.

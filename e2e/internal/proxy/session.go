@@ -51,7 +51,7 @@ func (p *Proxy) serve(client net.Conn, listener net.Listener) {
 	}
 	s := &session{proxy: p, client: client, asked: make(chan exchange, 64)}
 	s.twin.Store(&broker)
-	if p.down {
+	if p.down || p.routes[listener] == p.isolated {
 		s.cut()
 		return
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -63,13 +64,17 @@ func Wait(ctx context.Context, cfg *config.Config, scope Scope, timeout time.Dur
 func (s *source) ends(ctx context.Context, lanes []claim.Lane) (map[kafka.TopicPartition]kafka.Offset, error) {
 	var ends map[kafka.TopicPartition]kafka.Offset
 	err := followingLeaders(ctx, s.Cluster, func() error {
+		meta := s.Metadata()
 		ends = s.Offsets(ctx, sourcePartitions(lanes), kafka.End)
+		topics := map[string]bool{}
 		for tp, end := range ends {
 			if end.Err != nil {
 				return fmt.Errorf("read the end of %s: %w", tp, end.Err)
 			}
+			topics[tp.Topic] = true
 		}
-		return nil
+		// A deposed leader's end is one that the target has reached long ago.
+		return s.Confirm(ctx, meta, slices.Collect(maps.Keys(topics)))
 	})
 	return ends, err
 }

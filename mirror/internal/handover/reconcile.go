@@ -91,5 +91,15 @@ func (r *reconciliation) run(ctx context.Context, cluster Cluster) (*claim.Recon
 			return nil, err
 		}
 	}
-	return reconciler.Result(), nil
+
+	// A deposed leader has a short log too, and an old leader epoch.
+	found := reconciler.Result()
+	stored := r.History.Current().LeaderEpoch
+	epochWentBack := stored != nil && found.LeaderEpoch != nil && *found.LeaderEpoch < *stored
+	if found.Cut != nil || epochWentBack {
+		if err := cluster.ConfirmLeader(ctx, r.route); err != nil {
+			return nil, err
+		}
+	}
+	return found, nil
 }

@@ -68,7 +68,7 @@ func (p *Partition) Refetch(ctx context.Context, log *spool.Log, from, to int64)
 	if kafka.Is(err, kafka.ErrOffsetOutOfRange) {
 		span := p.source.cluster.Span(ctx, p.TopicPartition)
 		if span.Err == nil && span.Start > from {
-			return Refetched{Next: min(to, span.Start), Lost: true}, nil
+			return Refetched{Next: min(to, span.Start), Lost: true}, p.source.cluster.ConfirmLeader(ctx, route)
 		}
 	}
 	if err != nil {
@@ -124,6 +124,17 @@ func (p *Partition) Confirm(ctx context.Context, latest *spool.Log, next int64, 
 		return 0, false, err
 	}
 
+	fork, continues, err = p.askLeader(ctx, route, next, epochs)
+	if err == nil && !continues {
+		err = p.source.cluster.ConfirmLeader(ctx, route)
+	}
+	if err != nil {
+		p.source.changed.Raise()
+	}
+	return fork, continues, err
+}
+
+func (p *Partition) askLeader(ctx context.Context, route kafka.Route, next int64, epochs spool.Epochs) (fork int64, continues bool, err error) {
 	want := kafka.Want{Route: route, Offset: next, LastEpoch: epochs.At(next - 1)}
 	err = p.source.cluster.FetchOne(ctx, kafka.FetchOptions{MaxBytes: 1}, want, func(got *kafka.Fetched) error {
 		continues = got.Diverges == nil
@@ -139,6 +150,9 @@ func (p *Partition) Confirm(ctx context.Context, latest *spool.Log, next int64, 
 	span := p.source.cluster.Span(ctx, p.TopicPartition)
 	if next > span.End {
 		return span.End, false, span.Err
+	}
+	if span.Err == nil && next >= span.Start && want.LastEpoch <= route.Epoch {
+		return 0, false, err // it has the offset and cannot serve it, as when tiered storage fails
 	}
 	return span.Start, next < span.Start, span.Err // reading on reports what is lost
 }

@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"maps"
@@ -98,9 +99,25 @@ func (s *Source) checkPartitions(ctx context.Context, meta *kafka.Metadata, topi
 		names[i] = p.TopicPartition
 	}
 
-	spans := s.cluster.Spans(ctx, names)
+	// The doubts come first, then the offsets, and last the other brokers' word for the leader
+	// that gave both.
+	doubted := map[*Partition]bool{}
+	doubtedTopics := map[string]bool{}
 	for _, p := range due {
-		if err := p.applySpan(meta.Topics[p.Topic].ID, spans[p.TopicPartition]); err != nil {
+		if p.inDoubt(meta.Topics[p.Topic].ID) {
+			doubted[p] = true
+			doubtedTopics[p.Topic] = true
+		}
+	}
+	spans := s.cluster.Spans(ctx, names)
+	unconfirmed := s.cluster.Confirm(ctx, meta, slices.Collect(maps.Keys(doubtedTopics)))
+
+	for _, p := range due {
+		span := spans[p.TopicPartition]
+		if doubted[p] {
+			span.Err = cmp.Or(span.Err, unconfirmed)
+		}
+		if err := p.applySpan(meta, span, doubted[p]); err != nil {
 			p.setError(err, 0)
 			s.changed.Raise()
 		}
@@ -137,11 +154,18 @@ func (s *Source) duePartitions(meta *kafka.Metadata, topics []string) []*Partiti
 	return due
 }
 
-func (p *Partition) applySpan(id kafka.TopicID, span kafka.Span) error {
-	if span.Err != nil {
+func (p *Partition) applySpan(meta *kafka.Metadata, span kafka.Span, doubted bool) error {
+	route, err := meta.Route(p.TopicPartition)
+	switch {
+	case span.Err != nil:
 		return span.Err
+	case err != nil:
+	case p.Latest() == nil:
+		err = p.beginGeneration(route.TopicID, span.Start)
+	case doubted:
+		err = p.updateGeneration(route, span)
 	}
-	if err := p.updateGeneration(id, span); err != nil {
+	if err != nil {
 		return err
 	}
 

@@ -259,6 +259,6 @@ func (f *fetcher) fetch(ctx context.Context, wait time.Duration) error {
 		a := f.asked[want.TopicPartition]
 		a.stored = false
 		f.again = append(f.again, a.Partition)
-		f.handleAnswer(ctx, a, want.Offset, got)
+		f.handleAnswer(ctx, a, want, got)
 	})
 }

@@ -14,8 +14,9 @@ import (
 	"mirrord/spool/batch"
 )
 
-// handleAnswer acts on the answer to a fetch at offset from.
-func (f *fetcher) handleAnswer(ctx context.Context, a *asked, from int64, got *kafka.Fetched) {
+// handleAnswer acts on the answer to a fetch.
+func (f *fetcher) handleAnswer(ctx context.Context, a *asked, want kafka.Want, got *kafka.Fetched) {
+	from := want.Offset
 	_, end := a.log.Range()
 	if end != from || a.Latest() != a.log {
 		f.session.Restart()
@@ -25,7 +26,7 @@ func (f *fetcher) handleAnswer(ctx context.Context, a *asked, from int64, got *k
 	failed := got.Err != nil || got.Diverges != nil
 	switch {
 	case failed && a.leader:
-		f.handleLeaderError(a.Partition, from, got)
+		f.handleLeaderError(a.Partition, want, got)
 	case failed:
 		f.handleReplicaError(a.Partition, got.Err)
 	case got.Replica >= 0 && got.Replica != f.Broker:
@@ -35,14 +36,14 @@ func (f *fetcher) handleAnswer(ctx context.Context, a *asked, from int64, got *k
 	}
 }
 
-func (f *fetcher) handleLeaderError(p *Partition, from int64, got *kafka.Fetched) {
+func (f *fetcher) handleLeaderError(p *Partition, want kafka.Want, got *kafka.Fetched) {
 	err := got.Err
 	switch {
 	case got.Diverges != nil:
 		err = errDiverged
-		p.recordMismatch(from, got.Diverges)
+		p.recordMismatch(want, got.Diverges)
 	case kafka.Is(err, kafka.ErrOffsetOutOfRange):
-		p.recordMismatch(from, nil)
+		p.recordMismatch(want, nil)
 	case kafka.Classify(err) == kafka.Denied:
 		// Fresh metadata would not help.
 		p.setError(needsReadACL(err), min(f.source.Refresh, time.Second))

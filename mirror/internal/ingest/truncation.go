@@ -22,31 +22,38 @@ const noFork = -1
 var errDiverged = errors.New("log truncation detected: diverging leader epoch")
 
 // mismatch is a fetch that was answered with OFFSET_OUT_OF_RANGE or a diverging epoch.
-// A fetcher only records it. Discovery acts on it, with fresh metadata and offsets.
+// A fetcher only records it. Discovery acts on it, once other brokers have confirmed the leader.
 type mismatch struct {
 	offset    int64             // that was asked for
+	epoch     int32             // of the leader that answered
 	diverges  *kafka.Divergence // nil if the offset was out of range
 	since     time.Time
 	lowestEnd int64 // that the source has reported since
 }
 
-func (p *Partition) recordMismatch(offset int64, diverges *kafka.Divergence) {
+func (p *Partition) recordMismatch(want kafka.Want, diverges *kafka.Divergence) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 
-	if p.mismatch == nil || p.mismatch.offset != offset {
-		p.mismatch = &mismatch{offset: offset, since: time.Now(), lowestEnd: math.MaxInt64}
+	if p.mismatch == nil || p.mismatch.offset != want.Offset || p.mismatch.epoch != want.Epoch {
+		p.mismatch = &mismatch{offset: want.Offset, epoch: want.Epoch, since: time.Now(), lowestEnd: math.MaxInt64}
 	}
 	p.mismatch.diverges = diverges
 }
 
+// inDoubt reports whether updateGeneration could come to something that cannot be undone.
+func (p *Partition) inDoubt(id kafka.TopicID) bool {
+	latest := p.Latest()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return latest != nil && (TopicID(latest).Differs(id) || p.mismatch != nil)
+}
+
 // updateGeneration starts a generation, or records a loss, if the source's log no
 // longer continues ours.
-func (p *Partition) updateGeneration(id kafka.TopicID, span kafka.Span) error {
+func (p *Partition) updateGeneration(route kafka.Route, span kafka.Span) error {
+	id := route.TopicID
 	latest := p.Latest()
-	if latest == nil {
-		return p.beginGeneration(id, span.Start)
-	}
 
 	log := p.source.Log.With("topic", p.Topic, "partition", p.Partition)
 	if TopicID(latest).Differs(id) {
@@ -58,7 +65,7 @@ func (p *Partition) updateGeneration(id kafka.TopicID, span kafka.Span) error {
 	}
 
 	_, end := latest.Range()
-	fork, mismatched := p.checkMismatch(latest, end, span)
+	fork, mismatched := p.checkMismatch(latest, route.Epoch, span)
 	switch {
 	case mismatched && end < span.Start:
 		log.Error("the source removed records before they were fetched", "from", end, "to", span.Start-1,
@@ -77,13 +84,14 @@ func (p *Partition) updateGeneration(id kafka.TopicID, span kafka.Span) error {
 }
 
 // checkMismatch reports whether a mismatch stands at the log's end, and gives its fork.
-func (p *Partition) checkMismatch(latest *spool.Log, end int64, span kafka.Span) (fork int64, mismatched bool) {
+func (p *Partition) checkMismatch(latest *spool.Log, leaderEpoch int32, span kafka.Span) (fork int64, mismatched bool) {
+	_, end := latest.Range()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 
 	m := p.mismatch
-	if m == nil || m.offset != end {
-		p.mismatch = nil // the log has moved on since
+	if m == nil || m.offset != end || m.epoch != leaderEpoch {
+		p.mismatch = nil // the log has moved on since, or that was a former leader's word
 		return noFork, false
 	}
 
@@ -102,7 +110,9 @@ func (m *mismatch) fork(ours spool.Epochs, start int64, now time.Time) int64 {
 		return noFork
 	case m.lowestEnd < m.offset:
 		return max(start, m.lowestEnd)
-	default:
+	case ours.At(m.offset-1) > m.epoch:
 		return start // the leader knows nothing of our epoch, so nothing is known to be shared
+	default:
+		return noFork // it has the offset and cannot serve it, as when tiered storage fails
 	}
 }

@@ -14,6 +14,7 @@ func TestWhereAMismatchedLogForks(t *testing.T) {
 	tests := []struct {
 		name      string
 		diverges  *kafka.Divergence
+		epoch     int32
 		lowestEnd int64
 		age       time.Duration
 		want      int64
@@ -23,10 +24,11 @@ func TestWhereAMismatchedLogForks(t *testing.T) {
 		{name: "the divergence lies before the start", diverges: &kafka.Divergence{Epoch: 1, End: 5}, want: 10},
 		{name: "a leader that is behind for a moment", lowestEnd: 90, age: mismatchGrace - 1, want: noFork},
 		{name: "a leader that stays behind", lowestEnd: 90, age: mismatchGrace, want: 90},
-		{name: "a leader that refuses an offset in its range", lowestEnd: 200, age: mismatchGrace, want: 10},
+		{name: "a leader from before our last epoch", epoch: 2, lowestEnd: 200, age: mismatchGrace, want: 10},
+		{name: "a leader that refuses an offset in its range", epoch: 3, lowestEnd: 200, age: time.Hour, want: noFork},
 	}
 	for _, test := range tests {
-		m := mismatch{offset: 100, diverges: test.diverges, since: time.Now(), lowestEnd: test.lowestEnd}
+		m := mismatch{offset: 100, epoch: test.epoch, diverges: test.diverges, since: time.Now(), lowestEnd: test.lowestEnd}
 		if got := m.fork(ours, 10, m.since.Add(test.age)); got != test.want {
 			t.Errorf("%s: the fork is at %d, want %d", test.name, got, test.want)
 		}

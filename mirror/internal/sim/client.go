@@ -90,6 +90,16 @@ func (w *world) checkLeader(p *kafkamodel.Partition, broker int32) error {
 	return nil
 }
 
+// ConfirmLeader asks the brokers that are not deposed.
+func (c *client) ConfirmLeader(ctx context.Context, route kafka.Route) error {
+	return c.request(ctx, func() error {
+		if route.Epoch != c.partition(route.TopicPartition).Span().LeaderEpoch {
+			return kafka.ErrStaleMetadata
+		}
+		return nil
+	})
+}
+
 func (c *client) Spans(ctx context.Context, partitions []kafka.TopicPartition) map[kafka.TopicPartition]kafka.Span {
 	spans := map[kafka.TopicPartition]kafka.Span{}
 	for _, tp := range partitions {

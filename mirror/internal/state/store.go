@@ -29,6 +29,7 @@ type Cluster interface {
 	fmt.Stringer
 	Metadata() *kafka.Metadata
 	Refresh(ctx context.Context) (*kafka.Metadata, error)
+	ConfirmLeader(ctx context.Context, route kafka.Route) error
 	Offsets(ctx context.Context, partitions []kafka.TopicPartition, at int64) map[kafka.TopicPartition]kafka.Offset
 	Scan(ctx context.Context, route kafka.Route, from, to int64, visit func(batch.Batch) error) error
 	NewProducer(ctx context.Context, transactionalID string) (kafka.Producer, error)
@@ -95,11 +96,14 @@ func (s *Store) routed(ctx context.Context, call func(kafka.Route) error) error 
 		stale = true
 
 		route, err := s.cluster.Metadata().Route(partition)
-		if s.gone.Load() || err == nil && route.TopicID.Differs(s.topicID) {
+		if s.gone.Load() {
 			return ErrGone
 		}
 		if err != nil {
 			return err
+		}
+		if route.TopicID.Differs(s.topicID) {
+			return s.confirmGone(ctx, route)
 		}
 		return call(route)
 	})
@@ -111,6 +115,14 @@ func (s *Store) routed(ctx context.Context, call func(kafka.Route) error) error 
 		return fmt.Errorf("%s on %s: %w", Topic, s.cluster, err)
 	}
 	return nil
+}
+
+// confirmGone gives ErrGone, unless the broker that suggests it may be out of date.
+func (s *Store) confirmGone(ctx context.Context, route kafka.Route) error {
+	if err := s.cluster.ConfirmLeader(ctx, route); err != nil {
+		return err
+	}
+	return ErrGone
 }
 
 // Gone reports that the store is of no more use, and must be opened anew.
@@ -126,7 +138,7 @@ func (s *Store) read(ctx context.Context) error {
 			return end.Err
 		}
 		if end.Offset < s.next {
-			return ErrGone
+			return s.confirmGone(ctx, route)
 		}
 
 		var unapplied backlog

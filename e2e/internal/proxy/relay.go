@@ -1,0 +1,70 @@
+package proxy
+
+import (
+	"context"
+	"io"
+	"net"
+	"sync"
+)
+
+// Relay passes bytes between a loopback port and one address, until it is closed.
+type Relay struct {
+	listener net.Listener
+	closed   context.Context
+	close    context.CancelFunc
+	wg       sync.WaitGroup
+}
+
+// Listen takes a port for a relay. Connections wait until Forward is called.
+func Listen() (*Relay, error) {
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		return nil, err
+	}
+	r := &Relay{listener: listener}
+	r.closed, r.close = context.WithCancel(context.Background())
+	return r, nil
+}
+
+// Addr is where the relay listens.
+func (r *Relay) Addr() string { return r.listener.Addr().String() }
+
+// Forward begins to pass connections on to addr.
+func (r *Relay) Forward(addr string) {
+	r.wg.Go(func() {
+		for {
+			client, err := r.listener.Accept()
+			if err != nil {
+				return
+			}
+			r.wg.Go(func() { r.pass(client, addr) })
+		}
+	})
+}
+
+func (r *Relay) pass(client net.Conn, addr string) {
+	defer client.Close()
+	server, err := dial(addr)
+	if err != nil {
+		return
+	}
+
+	ended, end := context.WithCancel(r.closed)
+	defer end()
+	copyAll := func(to, from net.Conn) {
+		_, _ = io.Copy(to, from) // either way, the connection is over
+		end()
+	}
+	r.wg.Go(func() { copyAll(server, client) })
+	r.wg.Go(func() { copyAll(client, server) })
+
+	<-ended.Done()
+	_ = server.Close()
+}
+
+// Close cuts every connection, and refuses new ones. It may be called again.
+func (r *Relay) Close() {
+	_ = r.listener.Close()
+	r.close()
+	r.wg.Wait()
+}
