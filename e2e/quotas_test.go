@@ -45,6 +45,7 @@ func TestBrokerQuotasAreWaitedOut(t *testing.T) {
 			tp.send(tp.padded(partition, 500, 10_000)...)
 		}
 		s.copiesUnderAQuota(tp, 2*time.Second)
+		s.command("verify").expect(0)
 	})
 	t.Run("for longer than a connection may be silent", func(t *testing.T) {
 		s := sceneOn(t, newCluster(t, "east"), connectReal(t, strict.real))

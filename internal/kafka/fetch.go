@@ -2,14 +2,11 @@ package kafka
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"mirrord/internal/pause"
-	"mirrord/spool/batch"
 )
 
 const (
@@ -149,73 +146,4 @@ func (c *Cluster) FetchOne(ctx context.Context, opt FetchOptions, want Want, vis
 		return err
 	}
 	return result
-}
-
-// ErrStop is what a visitor returns to end a Scan without an error.
-var ErrStop = errors.New("stop scanning")
-
-// scanTimeout is how long a Scan waits for an offset that is not readable yet.
-const scanTimeout = 20 * time.Second
-
-const maxThrottled = 50 // fetches in a row
-
-// Scan visits every checked v2 batch, markers too, that overlaps [from, to).
-// With math.MaxInt64 for to, it goes on until visit returns ErrStop.
-func (c *Cluster) Scan(ctx context.Context, route Route, from, to int64, visit func(batch.Batch) error) error {
-	opt := FetchOptions{Wait: 200 * time.Millisecond, MaxBytes: int32(min(to-from, 1023) << 10)}
-	moved := time.Now()
-	throttled := 0
-
-	for from < to {
-		before := from
-		err := c.FetchOne(ctx, opt, Want{Route: route, Offset: from, LastEpoch: -1}, func(f *Fetched) error {
-			if len(f.Batches) == 0 && f.HighWatermark >= to && time.Since(moved) > time.Second {
-				return ErrStop // the cleaner has emptied the rest
-			}
-			return scanBatches(f.Batches, &from, to, visit)
-		})
-
-		switch {
-		case errors.Is(err, ErrStop):
-			return nil
-		case errors.Is(err, errUnanswered) && throttled < maxThrottled:
-			// We are over a quota, and the fetch has waited as it was told.
-			throttled++
-			moved = time.Now()
-		case err != nil:
-			return fmt.Errorf("read %s at offset %d: %w", route.TopicPartition, from, err)
-		case from > before:
-			moved = time.Now()
-			throttled = 0
-		case time.Since(moved) > scanTimeout:
-			return fmt.Errorf("read %s: offset %d did not appear within %s", route.TopicPartition, from, scanTimeout)
-		}
-	}
-	return nil
-}
-
-func scanBatches(data []byte, next *int64, to int64, visit func(batch.Batch) error) error {
-	for {
-		b, rest, err := batch.Split(data)
-		if b == nil {
-			return err
-		}
-		data = rest
-
-		if b.Legacy() {
-			*next = b.BaseOffset() + 1
-			continue
-		}
-		if b.BaseOffset() >= to {
-			return ErrStop
-		}
-		if err := b.Check(); err != nil {
-			return err
-		}
-
-		*next = b.EndOffset()
-		if err := visit(b); err != nil {
-			return err
-		}
-	}
 }

@@ -44,6 +44,7 @@ type Proxy struct {
 	refused  []kmsg.Key
 	deposed  string // a topic
 	denials  int
+	withheld int // fetch responses that are still to be emptied
 	before   map[kmsg.Key]func()
 }
 
@@ -176,6 +177,13 @@ func (p *Proxy) Before(key kmsg.Key, do func()) { p.change(false, func() { p.bef
 // offsets. It gives the times that were left from the call before.
 func (p *Proxy) Depose(topic string, times int) (left int) {
 	p.change(false, func() { left, p.deposed, p.denials = p.denials, topic, times })
+	return left
+}
+
+// Withhold takes the records out of the next fetch responses that have any, as a broker does
+// whose tiered storage is slow. It gives the responses that were left from the call before.
+func (p *Proxy) Withhold(responses int) (left int) {
+	p.change(false, func() { left, p.withheld = p.withheld, responses })
 	return left
 }
 

@@ -168,7 +168,9 @@ func (s *session) readReplies(answered chan<- exchange) {
 }
 
 func (s *session) rewrite(x exchange) ([]byte, error) {
-	if !slices.Contains([]kmsg.Key{kmsg.Metadata, kmsg.FindCoordinator, kmsg.ListOffsets}, kmsg.Key(x.key)) && x.verdict != NotLeader {
+	withholding := false
+	s.proxy.change(false, func() { withholding = x.key == kmsg.Fetch.Int16() && s.proxy.withheld > 0 })
+	if !slices.Contains([]kmsg.Key{kmsg.Metadata, kmsg.FindCoordinator, kmsg.ListOffsets}, kmsg.Key(x.key)) && x.verdict != NotLeader && !withholding {
 		return x.reply, nil
 	}
 	response := kmsg.ResponseForKey(x.key)
@@ -191,6 +193,8 @@ func (s *session) rewrite(x exchange) ([]byte, error) {
 				p.denials, r.Topics[0].Partitions[0].ErrorCode = p.denials-1, kerr.NotLeaderForPartition.Code
 			}
 		})
+	case *kmsg.FetchResponse:
+		s.withhold(r)
 	case *kmsg.ProduceResponse:
 		for _, topic := range r.Topics {
 			for i := range topic.Partitions {
@@ -201,6 +205,19 @@ func (s *session) rewrite(x exchange) ([]byte, error) {
 	frame := response.AppendTo(x.reply[:header:header])
 	be.PutUint32(frame, uint32(len(frame)-4))
 	return frame, err
+}
+
+func (s *session) withhold(response *kmsg.FetchResponse) {
+	had := false
+	for _, topic := range response.Topics {
+		for i := range topic.Partitions {
+			had = had || len(topic.Partitions[i].RecordBatches) > 0
+			topic.Partitions[i].RecordBatches = []byte{}
+		}
+	}
+	if had {
+		s.proxy.change(false, func() { s.proxy.withheld = max(0, s.proxy.withheld-1) })
+	}
 }
 
 func (s *session) readdress(host string, port *int32) error {

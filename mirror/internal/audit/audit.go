@@ -186,9 +186,9 @@ func (a *audit) pair(ctx context.Context, source, target int64) {
 		a.Equal++
 	case onSource && onTarget:
 		a.differ(fmt.Sprintf("source offset %d and target offset %d differ in %s", source, target, difference(&a.source.Record, &a.target.Record)))
-	case onSource && target >= a.Target.Span.Start && (!a.Target.Compacted || !a.source.Tombstone()):
+	case onSource && target >= a.target.Span.Start && (!a.Target.Compacted || !a.source.Tombstone()):
 		a.absent(a.Target.Compacted)
-	case onSource || a.Source.Compacted:
+	case onSource || a.Source.Compacted || source < a.source.Span.Start:
 		a.Excused++
 	default:
 		a.differ(fmt.Sprintf("target offset %d is mapped from source offset %d, where the source has no record", target, source))

@@ -4,15 +4,20 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"time"
 
 	"mirrord/internal/kafka"
 	"mirrord/internal/memory"
+	"mirrord/internal/pause"
 	"mirrord/mirror/internal/ingest"
 	"mirrord/spool/batch"
 )
 
 // exhausted is the offset of a stream that has ended.
 const exhausted = math.MaxInt64
+
+// leaderPatience is how long a stream waits for a partition's next leader.
+const leaderPatience = 30 * time.Second
 
 // stream reads a partition's committed records in [from, to), one at a time.
 type stream struct {
@@ -73,18 +78,58 @@ func (s *stream) next(ctx context.Context) {
 			s.Offset = exhausted
 			return
 		default:
-			var echoes func(int64) (bool, error)
-			if s.Echoes != nil {
-				echoes = s.Echoes(ctx, s.route.Topic)
-			}
-			got, err := ingest.ReadCommitted(ctx, s.Cluster, s.workspaces, s.route, s.from, s.to, s.buf[:0], echoes)
-			if err != nil {
-				s.err = fmt.Errorf("read %s on %s at offset %d: %w", s.route.TopicPartition, s.Cluster.Name, s.from, err)
-			}
-			s.buf = got.Batches
-			s.batches = got.Batches
-			s.from = got.Next
+			s.err = s.fetch(ctx)
 		}
 	}
 	s.Offset = exhausted
+}
+
+// fetch gets the next batches. It follows a leader that moves, and a log start that does.
+func (s *stream) fetch(ctx context.Context) error {
+	var backoff pause.Backoff
+	began := time.Now()
+	for {
+		var echoes func(int64) (bool, error)
+		if s.Echoes != nil {
+			echoes = s.Echoes(ctx, s.route.Topic)
+		}
+		got, err := ingest.ReadCommitted(ctx, s.Cluster, s.workspaces, s.route, s.from, s.to, s.buf[:0], echoes)
+		if err == nil {
+			s.buf = got.Batches
+			s.batches = got.Batches
+			s.from = got.Next
+			return nil
+		}
+
+		if kafka.Is(err, kafka.ErrOffsetOutOfRange) && s.passRemoved(ctx) {
+			return nil
+		}
+		moved := kafka.Classify(err) == kafka.StaleLeader
+		if !moved || time.Since(began) > leaderPatience || !backoff.Wait(ctx) {
+			return fmt.Errorf("read %s on %s at offset %d: %w", s.route.TopicPartition, s.Cluster.Name, s.from, err)
+		}
+		s.followLeader(ctx)
+	}
+}
+
+// passRemoved reports whether retention, or a purge, has overtaken the stream.
+func (s *stream) passRemoved(ctx context.Context) bool {
+	span := s.Cluster.Span(ctx, s.route.TopicPartition)
+	if span.Err != nil || span.Start <= s.from {
+		return false
+	}
+	s.Span.Start = span.Start
+	s.from = span.Start
+	return true
+}
+
+// followLeader keeps the old route if there is no new one, so the next fetch says what is wrong.
+func (s *stream) followLeader(ctx context.Context) {
+	meta, err := s.Cluster.Refresh(ctx)
+	if err != nil {
+		return
+	}
+	if route, err := meta.Route(s.route.TopicPartition); err == nil && route.TopicID == s.route.TopicID {
+		s.route = route
+	}
 }

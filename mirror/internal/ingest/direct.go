@@ -83,7 +83,12 @@ func ReadCommitted(ctx context.Context, cluster *kafka.Cluster, workspaces *memo
 	echoes func(producer int64) (bool, error),
 ) (result Refetched, err error) {
 	opt := kafka.FetchOptions{Committed: true, MaxBytes: refetchBytes}
-	err = cluster.FetchOne(ctx, opt, kafka.Want{Route: route, Offset: from, LastEpoch: -1}, func(got *kafka.Fetched) error {
+	err = cluster.Read(ctx, opt, kafka.Want{Route: route, Offset: from, LastEpoch: -1}, func(got *kafka.Fetched) error {
+		if len(got.Batches) == 0 && got.Stable > from {
+			result = Refetched{Batches: buf, Next: min(to, got.Stable), Epoch: -1} // the cleaner has emptied those offsets
+			return nil
+		}
+
 		got.Batches = below(got.Batches, to)
 		s := sifter{workspaces: workspaces}
 		kept, err := s.sift(got, from, echoes)
