@@ -113,7 +113,8 @@ func (c *splitCluster) scene(t *testing.T, side string) *staleScene {
 	s.d.awaitDelivery(s.tp)
 	s.split.leadOnStaleBroker(s.tp.name)
 	if side == "target" {
-		s.split.leadOnStaleBroker("__mirrord_state")
+		check(t, wantEqual("replicas of the state topic", s.split.replicas(stateTopic), 2))
+		s.split.leadOnStaleBroker(stateTopic)
 	}
 	s.d.awaitDelivery(s.tp)
 	return s

@@ -147,6 +147,21 @@ func (c *Cluster) TopicAuthorizations(ctx context.Context, topics []string) (map
 
 // TryTopic gives the configs that a topic would have if it were created.
 func (c *Cluster) TryTopic(ctx context.Context, topic NewTopic) Settings {
+	result, err := c.validateTopic(ctx, topic)
+	effective := map[string]string{}
+	for name, entry := range result.Configs {
+		effective[name] = *cmp.Or(entry.Value, new(""))
+	}
+	return Settings{Effective: effective, Err: err}
+}
+
+// DefaultReplicas is what a topic would get that does not exist yet, or less than 1 if that is not known.
+func (c *Cluster) DefaultReplicas(ctx context.Context, topic string) int16 {
+	result, _ := c.validateTopic(ctx, NewTopic{Name: topic, Partitions: 1}) // creating it reports a failure
+	return result.ReplicationFactor
+}
+
+func (c *Cluster) validateTopic(ctx context.Context, topic NewTopic) (result sarama.CreatableTopicResult, err error) {
 	request := &sarama.CreateTopicsRequest{
 		Version:      5,
 		Timeout:      brokerTimeout,
@@ -154,8 +169,7 @@ func (c *Cluster) TryTopic(ctx context.Context, topic NewTopic) Settings {
 		TopicDetails: map[string]*sarama.TopicDetail{topic.Name: c.detail(topic)},
 	}
 
-	effective := map[string]string{}
-	err := c.withController(ctx, func(b *sarama.Broker) error {
+	err = c.withController(ctx, func(b *sarama.Broker) error {
 		response, err := b.CreateTopics(request)
 		if err != nil {
 			return err
@@ -165,14 +179,12 @@ func (c *Cluster) TryTopic(ctx context.Context, topic NewTopic) Settings {
 			return errUnanswered
 		}
 
-		if result := response.TopicResults[topic.Name]; result != nil {
-			for name, entry := range result.Configs {
-				effective[name] = *cmp.Or(entry.Value, new(""))
-			}
+		if found := response.TopicResults[topic.Name]; found != nil {
+			result = *found
 		}
 		return explained(answer.Err, answer.ErrMsg)
 	})
-	return Settings{Effective: effective, Err: err}
+	return result, err
 }
 
 // TryTransactionalID reports why an id may not be used, as far as looking can tell.
@@ -187,10 +199,10 @@ func (c *Cluster) TryTransactionalID(ctx context.Context, id string) error {
 // Group describes a consumer group. We may commit to it if its Authorization allows Read.
 type Group struct {
 	Authorization
-	Members int
+	Live bool // it has members
 }
 
-// DescribeGroup gives no members for a group that does not exist.
+// DescribeGroup gives no error for a group that does not exist.
 func (c *Cluster) DescribeGroup(ctx context.Context, name string) (g Group) {
 	g.Err = c.withCoordinator(ctx, sarama.CoordinatorGroup, name, func(b *sarama.Broker) error {
 		response, err := b.DescribeGroups(&sarama.DescribeGroupsRequest{Version: 4, Groups: []string{name}, IncludeAuthorizedOperations: true})
@@ -199,12 +211,17 @@ func (c *Cluster) DescribeGroup(ctx context.Context, name string) (g Group) {
 		}
 
 		found := response.Groups[0]
-		g.Members = len(found.Members)
+		g.Live = len(found.Members) > 0
 		g.operations = found.AuthorizedOperations
-		if found.Err == sarama.ErrGroupIDNotFound {
-			return nil
+		if found.Err != sarama.ErrGroupIDNotFound && found.State != "Dead" {
+			return asError(found.Err)
 		}
-		return asError(found.Err)
+
+		// That is also the answer for a group on the newer consumer protocol (KIP-848).
+		live := map[string]bool{}
+		err = listGroups(b, live)
+		g.Live = live[name]
+		return err
 	})
 	return g
 }

@@ -84,6 +84,7 @@ const (
 
 var classes = map[Code]Class{
 	sarama.ErrNotEnoughReplicas: NotAttempted,
+	sarama.ErrInvalidMessage:    NotAttempted, // CORRUPT_MESSAGE: we have checked the CRC, so it broke on the way
 
 	sarama.ErrNotLeaderForPartition: StaleLeader,
 	sarama.ErrOffsetNotAvailable:    StaleLeader,
@@ -94,6 +95,7 @@ var classes = map[Code]Class{
 	sarama.ErrNotCoordinatorForConsumer:       CoordinatorBusy,
 	sarama.ErrOffsetsLoadInProgress:           CoordinatorBusy,
 	sarama.ErrConcurrentTransactions:          CoordinatorBusy,
+	sarama.ErrUnstableOffsetCommit:            CoordinatorBusy,
 
 	sarama.ErrRebalanceInProgress: Rebalancing,
 	sarama.ErrIllegalGeneration:   Rebalancing,
@@ -111,7 +113,6 @@ var classes = map[Code]Class{
 	sarama.ErrMessageSetSizeTooLarge:      Rejected,
 	sarama.ErrInvalidRecord:               Rejected,
 	sarama.ErrInvalidTimestamp:            Rejected,
-	sarama.ErrInvalidMessage:              Rejected,
 	sarama.ErrUnsupportedCompressionType:  Rejected,
 	sarama.ErrUnsupportedForMessageFormat: Rejected,
 	sarama.ErrPolicyViolation:             Rejected,

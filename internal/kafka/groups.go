@@ -12,17 +12,21 @@ import (
 // Commits is a group's committed offsets.
 type Commits map[TopicPartition]int64
 
-// GroupCommits reads all of a group's committed offsets.
+// GroupCommits reads all of a group's committed offsets. It waits for a transaction that is
+// committing some, since its records may be readable already.
 func (c *Cluster) GroupCommits(ctx context.Context, group string) (Commits, error) {
 	commits := Commits{}
 	err := c.withCoordinator(ctx, sarama.CoordinatorGroup, group, func(b *sarama.Broker) error {
-		response, err := b.FetchOffset(&sarama.OffsetFetchRequest{Version: 5, ConsumerGroup: group})
+		response, err := b.FetchOffset(&sarama.OffsetFetchRequest{Version: 7, ConsumerGroup: group, RequireStable: true})
 		if err != nil {
 			return err
 		}
 
 		for topic, blocks := range response.Blocks {
 			for partition, block := range blocks {
+				if block.Err == sarama.ErrUnstableOffsetCommit {
+					return block.Err
+				}
 				if block.Err == sarama.ErrNoError && block.Offset >= 0 {
 					commits[TopicPartition{Topic: topic, Partition: partition}] = block.Offset
 				}
@@ -45,7 +49,9 @@ func (c *Cluster) GroupCommits(ctx context.Context, group string) (Commits, erro
 func (c *Cluster) Groups(ctx context.Context) (live map[string]bool, err error) {
 	live = map[string]bool{}
 	for broker := range c.Metadata().Brokers {
-		err := retryWhileBusy(ctx, func() error { return c.listGroups(ctx, broker, live) })
+		err := retryWhileBusy(ctx, func() error {
+			return c.withBroker(ctx, broker, func(conn *Conn) error { return listGroups(conn.broker, live) })
+		})
 		if err != nil {
 			return nil, fmt.Errorf("list the groups on %s: %w", c.Name, err)
 		}
@@ -53,19 +59,17 @@ func (c *Cluster) Groups(ctx context.Context) (live map[string]bool, err error) 
 	return live, nil
 }
 
-func (c *Cluster) listGroups(ctx context.Context, broker int32, live map[string]bool) error {
-	return c.withBroker(ctx, broker, func(conn *Conn) error {
-		response, err := conn.broker.ListGroups(&sarama.ListGroupsRequest{Version: 4})
-		if err != nil {
-			return err
-		}
+func listGroups(b *sarama.Broker, live map[string]bool) error {
+	response, err := b.ListGroups(&sarama.ListGroupsRequest{Version: 4})
+	if err != nil {
+		return err
+	}
 
-		for name := range response.Groups {
-			state := response.GroupsData[name].GroupState
-			live[name] = !strings.EqualFold(state, "Empty") && !strings.EqualFold(state, "Dead")
-		}
-		return asError(response.Err)
-	})
+	for name := range response.Groups {
+		state := response.GroupsData[name].GroupState
+		live[name] = !strings.EqualFold(state, "Empty") && !strings.EqualFold(state, "Dead")
+	}
+	return asError(response.Err)
 }
 
 // Commit sets offsets for a group that has no member. It sends no leader epoch,

@@ -8,9 +8,13 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-const metadataVersion = 11
+const (
+	metadataVersion = 11
+	fetchOfKafka37  = 16
+)
 
 // TopicPartition names a partition.
 type TopicPartition struct {
@@ -39,6 +43,8 @@ type Metadata struct {
 	Brokers    map[int32]string
 	Controller int32
 	Topics     map[string]*Topic
+	// capsMinInSync says that min.insync.replicas counts for no more than a partition's replicas.
+	capsMinInSync bool
 }
 
 // Topic is a topic's part of the metadata.
@@ -51,8 +57,8 @@ type Topic struct {
 
 // Leader is a partition's leader. Broker is -1 while it has none.
 type Leader struct {
-	Broker, Epoch int32
-	InSync        int // replicas
+	Broker, Epoch    int32
+	Replicas, InSync int
 }
 
 // Route is all that a request needs to reach a partition.
@@ -73,6 +79,14 @@ func (m *Metadata) Route(tp TopicPartition) (Route, error) {
 		return Route{}, fmt.Errorf("%s: %w", tp, sarama.ErrLeaderNotAvailable)
 	}
 	return Route{TopicPartition: tp, TopicID: topic.ID, Leader: leader}, nil
+}
+
+// NeedsInSync is how many replicas of a partition must be in sync for a write to be accepted.
+func (m *Metadata) NeedsInSync(leader Leader, minInSync int) int {
+	if m.capsMinInSync {
+		return min(minInSync, leader.Replicas)
+	}
+	return minInSync
 }
 
 func (m *Metadata) address(broker int32) (string, error) {
@@ -98,6 +112,7 @@ func (c *Cluster) readMetadata(ctx context.Context, addr string, topics []string
 			return sarama.ErrBrokerNotAvailable
 		}
 
+		m.capsMinInSync = conn.versions[kmsg.Fetch.Int16()] >= fetchOfKafka37
 		m.Controller = response.ControllerID
 		for _, broker := range response.Brokers {
 			m.Brokers[broker.ID()] = broker.Addr()
@@ -126,7 +141,7 @@ func (c *Cluster) topicOf(t *sarama.TopicMetadata) *Topic {
 		if p.ID < 0 || int(p.ID) >= len(topic.Leaders) {
 			continue
 		}
-		topic.Leaders[p.ID] = Leader{Broker: p.Leader, Epoch: p.LeaderEpoch, InSync: len(p.Isr)}
+		topic.Leaders[p.ID] = Leader{Broker: p.Leader, Epoch: p.LeaderEpoch, Replicas: len(p.Replicas), InSync: len(p.Isr)}
 		if c.rack != "" {
 			topic.inSync[p.ID] = p.Isr
 		}

@@ -122,7 +122,7 @@ func (t *target) claimOrFail(ctx context.Context, claimer *handover.Claimer, req
 
 // reverse mirrors the lanes the other way, from their boundaries on, and then lifts the promotion.
 func (f *failback) reverse(ctx context.Context, out *status.Failback) error {
-	store, err := state.OpenOrCreate(ctx, f.source.Cluster)
+	store, err := state.OpenOrCreate(ctx, f.source.Cluster, 0)
 	if err != nil {
 		return err
 	}

@@ -93,7 +93,7 @@ func (s *Sync) Round(ctx context.Context, store *state.Store, lanes []claim.Lane
 	if mover.Renew && !s.Watching {
 		s.renewed = time.Now()
 	}
-	return mover.Move(ctx, saved), cmp.Or(unread, inheritErr)
+	return mover.Move(ctx, saved), cmp.Or(unread, inheritErr, store.Oversized())
 }
 
 func (s *Sync) save(ctx context.Context, store *state.Store, lanes []claim.Lane, follows Follows) error {

@@ -83,8 +83,10 @@ func (w *work) request(ctx context.Context, store *state.Store) (*handover.Reque
 	// Its marker could not be written, and the open fence would hold up every later one.
 	limits, _ := l.env.Topics.Known(l.To.Topic)
 	_, mayFence := store.Newest(request.Lane)
-	if inSync := w.target.route.InSync; mayFence && inSync < limits.MinInSync {
-		return nil, fmt.Errorf("%s has %d replicas in sync and needs %d: %w", l.To, inSync, limits.MinInSync, kafka.ErrNotEnoughReplicas)
+	route := w.target.route
+	needed := l.env.Target.Cluster.Metadata().NeedsInSync(route.Leader, limits.MinInSync)
+	if mayFence && route.InSync < needed {
+		return nil, fmt.Errorf("%s has %d replicas in sync and needs %d: %w", l.To, route.InSync, needed, kafka.ErrNotEnoughReplicas)
 	}
 	return request, nil
 }

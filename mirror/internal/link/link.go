@@ -129,7 +129,7 @@ func (k *Link) wireTarget() {
 		SourceName: k.Source,
 		Owner:      k.Owner,
 		Fleet:      k.Config.Fleet,
-		OpenState:  func(ctx context.Context) (*state.Store, error) { return state.OpenOrCreate(ctx, k.cluster) },
+		OpenState:  k.openState,
 		Opened:     k.opened,
 		Unfenced:   k.unfenced,
 	})
@@ -182,6 +182,14 @@ func (k *Link) wireServices(refresh time.Duration) {
 		Notices:    env.Notices,
 	})
 	k.committer = &mm2.Committer{Source: k.Ingest.Kafka(), Lanes: k.lanes, Tick: env.Tick, Notices: env.Notices}
+}
+
+func (k *Link) openState(ctx context.Context) (*state.Store, error) {
+	var replicas int16
+	for _, m := range k.Mirrors {
+		replicas = max(replicas, m.ReplicationFactor)
+	}
+	return state.OpenOrCreate(ctx, k.cluster, replicas)
 }
 
 func (k *Link) opened(session *handover.Session) {

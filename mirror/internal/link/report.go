@@ -24,6 +24,7 @@ func (k *Link) keepReporting(ctx context.Context) {
 				k.fleet.Announce(session.Store)
 			}
 			_ = session.Store.Flush(ctx) // watch reports a target that fails
+			k.env.Notices.Track(ctx, "oversized", session.Store.Oversized(), "cannot store everything in the state topic", "the state topic takes every record again")
 		}
 	}
 }

@@ -44,8 +44,18 @@ func (k *Link) watchOnce(ctx context.Context, round int) error {
 		return nil
 	}
 
+	k.checkStateReplicas(ctx)
 	k.trim(ctx, session.Store)
 	return session.Claimer.KeepAlive(ctx)
+}
+
+func (k *Link) checkStateReplicas(ctx context.Context) {
+	var topics []string
+	for _, l := range k.lanes.All() {
+		topics = append(topics, l.To.Topic)
+	}
+	err := state.CheckReplicas(k.cluster.Metadata(), topics)
+	k.env.Notices.Track(ctx, "state replicas", err, "the state topic is less well replicated than the data", "the state topic has enough replicas now")
 }
 
 // trim lets the offset map follow the target's retention.

@@ -80,7 +80,7 @@ func (p *Predecessor) read(ctx context.Context, m *config.Mirror) (kafka.Commits
 
 	if lane.ResumesPredecessor(m) {
 		described := cluster.DescribeGroup(ctx, group)
-		if described.Members > 0 {
+		if described.Live {
 			return nil, fmt.Errorf("%w: its group %q has members on %s", errStillRuns, group, cluster)
 		}
 		// Without the ACL to describe the group, we take the operator's word.

@@ -72,7 +72,10 @@ func (mc *mirrorCheck) checkTarget(ctx context.Context, names []string) {
 	withState := append(slices.Clip(names), state.Topic)
 	mc.requireOnTopics(ctx, mc.target, withState, true, kafka.OpRead, kafka.OpWrite)
 	if mc.target.Metadata().Topics[state.Topic] == nil {
-		mc.tryCreating(ctx, kafka.NewTopic{Name: state.Topic, Partitions: 1})
+		mc.tryCreating(ctx, state.NewTopic(ctx, mc.target, mc.mirror.ReplicationFactor))
+	}
+	if err := state.CheckReplicas(mc.target.Metadata(), names); err != nil {
+		mc.warn("replicas", mc.targetName, err.Error())
 	}
 
 	if err := mc.target.TryTransactionalID(ctx, "mirrord-"+mc.source.ID()); err != nil {
@@ -213,7 +216,7 @@ func (mc *mirrorCheck) requireOnGroup(ctx context.Context, c *kafka.Cluster, nam
 	switch {
 	case denied:
 		mc.notGranted(op, "group "+name, c)
-	case g.Members > 0 && name == mc.mirror.CommitGroup:
+	case g.Live && name == mc.mirror.CommitGroup:
 		mc.warn("group", name, "it has members; mirrord waits until MirrorMaker has stopped")
 	}
 }

@@ -8,12 +8,14 @@ import (
 	"mirrord/internal/kafka"
 )
 
+const usualReplicas = 3
+
 // OpenOrCreate is Open for a writer, which makes the topic if it is missing and
-// refuses one that would lose records.
-func OpenOrCreate(ctx context.Context, cluster *kafka.Cluster) (*Store, error) {
+// refuses one that would lose records. dataReplicas is what the mirrored topics get, or 0.
+func OpenOrCreate(ctx context.Context, cluster *kafka.Cluster, dataReplicas int16) (*Store, error) {
 	s, err := Open(ctx, cluster)
 	if errors.Is(err, ErrNoTopic) {
-		s, err = create(ctx, cluster)
+		s, err = create(ctx, cluster, dataReplicas)
 	}
 	if err != nil {
 		return nil, err
@@ -27,7 +29,9 @@ func OpenOrCreate(ctx context.Context, cluster *kafka.Cluster) (*Store, error) {
 	return s, nil
 }
 
-func create(ctx context.Context, cluster *kafka.Cluster) (*Store, error) {
+// NewTopic describes the state topic as it would be created. It gets three replicas, or as
+// many as the data if that has more, as far as there are brokers.
+func NewTopic(ctx context.Context, cluster *kafka.Cluster, dataReplicas int16) kafka.NewTopic {
 	topic := kafka.NewTopic{
 		Name:       Topic,
 		Partitions: 1,
@@ -38,10 +42,34 @@ func create(ctx context.Context, cluster *kafka.Cluster) (*Store, error) {
 			"segment.bytes": "8388608",
 		},
 	}
-	if len(cluster.Metadata().Brokers) >= 3 {
-		topic.Replicas = 3
+
+	brokers := int16(len(cluster.Metadata().Brokers))
+	if dataReplicas == 0 && brokers > usualReplicas {
+		dataReplicas = cluster.DefaultReplicas(ctx, Topic)
+	}
+	topic.Replicas = min(brokers, max(usualReplicas, dataReplicas))
+	if topic.Replicas >= usualReplicas {
 		topic.Settings["min.insync.replicas"] = "2"
 	}
+	return topic
+}
+
+// CheckReplicas reports a state topic that would be lost with fewer brokers than one of the
+// topics whose offset maps it holds.
+func CheckReplicas(meta *kafka.Metadata, topics []string) error {
+	state := meta.Topics[Topic]
+	for _, name := range topics {
+		data := meta.Topics[name]
+		if state != nil && data != nil && state.Leaders[0].Replicas < data.Leaders[0].Replicas {
+			return fmt.Errorf("%s has %d replicas and %s has %d; add replicas to the first with kafka-reassign-partitions",
+				Topic, state.Leaders[0].Replicas, name, data.Leaders[0].Replicas)
+		}
+	}
+	return nil
+}
+
+func create(ctx context.Context, cluster *kafka.Cluster, dataReplicas int16) (*Store, error) {
+	topic := NewTopic(ctx, cluster, dataReplicas)
 	if err := cluster.CreateTopics(ctx, []kafka.NewTopic{topic})[Topic]; err != nil {
 		return nil, fmt.Errorf("create %s on %s: %w; grant Create on it, or create it with one partition and cleanup.policy=compact", Topic, cluster, err)
 	}

@@ -3,6 +3,7 @@ package state
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -24,18 +25,27 @@ const (
 // outbox holds writes until they are acknowledged. A newer value replaces an
 // unsent older one, so it is bounded by the number of keys.
 //
-// It writes as an idempotent producer, one batch at a time, and repeats a batch
-// unchanged until it is stored. So a request from an abandoned connection can
+// It writes as an idempotent producer, one batch at a time, and repeats a batch's
+// records until they are stored. So a request from an abandoned connection can
 // never put an old value after a new one.
 type outbox struct {
 	pendingMu sync.Mutex
 	pending   map[string][]byte
+	oversized map[string]time.Time // when the topic refused each of these keys
 
 	flush          coalesce.Call // the fields below are its alone
-	unacknowledged []batch.Batch
-	producer       *kafka.Producer
-	sequence       int64
-	writing        batch.Workspace
+	unacknowledged []write
+	// batchRecords is how many of those the batch has that is being tried, or 0.
+	batchRecords int
+	batchBytes   int
+	producer     *kafka.Producer
+	sequence     int64
+	writing      batch.Workspace
+}
+
+type write struct {
+	key   string
+	value []byte
 }
 
 // put queues records together. A nil value deletes.
@@ -59,6 +69,15 @@ func (o *outbox) takePending() map[string][]byte {
 	defer o.pendingMu.Unlock()
 	records := o.pending
 	o.pending = nil
+
+	for key, refused := range o.oversized {
+		switch value, queued := records[key]; {
+		case time.Since(refused) > 2*oversizedRetry || queued && value == nil:
+			delete(o.oversized, key)
+		case time.Since(refused) < oversizedRetry:
+			delete(records, key)
+		}
+	}
 	return records
 }
 
@@ -77,8 +96,10 @@ func (s *Store) write(ctx context.Context) error {
 	if err := s.sendUnacknowledged(ctx); err != nil {
 		return err
 	}
-	if err := s.encode(s.takePending()); err != nil {
-		return err
+
+	records := s.takePending()
+	for _, key := range writeOrder(records) {
+		s.unacknowledged = append(s.unacknowledged, write{key: key, value: records[key]})
 	}
 	return s.sendUnacknowledged(ctx)
 }
@@ -105,42 +126,73 @@ func writeOrder(records map[string][]byte) []string {
 	})
 }
 
-func (s *Store) encode(records map[string][]byte) error {
-	keys := writeOrder(records)
-	now := time.Now().UnixMilli()
-	for i, key := range keys {
-		record := batch.NewRecord(int64(i), now, []byte(key), records[key])
-		s.writing.Add(&record)
-		if s.writing.Size() < writeBatchBytes && i+1 < len(keys) {
-			continue
-		}
-
-		var compression batch.Compression
-		if s.writing.Size() >= compressedFrom {
-			compression.Codec = batch.LZ4
-		}
-		b, err := s.writing.Finish(nil, compression, nil)
-		if err != nil {
-			return err
-		}
-		s.unacknowledged = append(s.unacknowledged, b)
-	}
-	return nil
-}
-
 func (s *Store) sendUnacknowledged(ctx context.Context) error {
 	for len(s.unacknowledged) > 0 {
-		err := s.routed(ctx, func(route kafka.Route) error { return s.send(ctx, route, s.unacknowledged[0]) })
-		if err != nil {
-			return err
+		if s.batchRecords == 0 {
+			s.batchRecords = fitting(s.unacknowledged, cmp.Or(s.batchBytes, writeBatchBytes))
 		}
-		s.unacknowledged = s.unacknowledged[1:]
+		writes := s.unacknowledged[:s.batchRecords]
+		err := s.routed(ctx, func(route kafka.Route) error { return s.send(ctx, route, writes) })
+
+		tooLarge := kafka.Is(err, kafka.ErrMessageTooLarge, kafka.ErrRecordListTooLarge)
+		switch {
+		case tooLarge && len(writes) > 1:
+			// If an earlier try was stored, the smaller batch is refused as out of order.
+			s.batchBytes = sizeOf(writes) / 2
+			s.batchRecords = 0
+			continue
+		case tooLarge && isAdvisory(writes[0].key):
+			s.giveUp(writes[0].key)
+		case tooLarge:
+			return fmt.Errorf("%w; raise its max.message.bytes", err)
+		case err != nil:
+			return err
+		default:
+			s.forgetOversized(writes)
+		}
+		s.unacknowledged = s.unacknowledged[s.batchRecords:]
+		s.batchRecords = 0
 	}
 	s.unacknowledged = nil
 	return nil
 }
 
-func (s *Store) send(ctx context.Context, route kafka.Route, b batch.Batch) error {
+func sizeOf(writes []write) int {
+	size := 0
+	for _, w := range writes {
+		size += len(w.key) + len(w.value)
+	}
+	return size
+}
+
+// fitting counts the first writes that fit in a batch, and at least one.
+func fitting(writes []write, batchBytes int) int {
+	size := 0
+	for i := range writes {
+		size += sizeOf(writes[i : i+1])
+		if size > batchBytes {
+			return max(1, i)
+		}
+	}
+	return len(writes)
+}
+
+// encode stamps the records with the time of each try. One from before an outage could be
+// too old for message.timestamp.before.max.ms, and a broker deduplicates by sequence alone.
+func (s *Store) encode(writes []write) (batch.Batch, error) {
+	now := time.Now().UnixMilli()
+	for i, w := range writes {
+		s.writing.Add(new(batch.NewRecord(int64(i), now, []byte(w.key), w.value)))
+	}
+
+	var compression batch.Compression
+	if s.writing.Size() >= compressedFrom {
+		compression.Codec = batch.LZ4
+	}
+	return s.writing.Finish(nil, compression, nil)
+}
+
+func (s *Store) send(ctx context.Context, route kafka.Route, writes []write) error {
 	if s.producer == nil {
 		p, err := s.cluster.NewProducer(ctx, "")
 		if err != nil {
@@ -150,8 +202,12 @@ func (s *Store) send(ctx context.Context, route kafka.Route, b batch.Batch) erro
 		s.sequence = 0
 	}
 
+	b, err := s.encode(writes)
+	if err != nil {
+		return err
+	}
 	b.Stamp(s.producer.ID, s.producer.Epoch, claim.WireSequence(s.sequence))
-	_, err := s.cluster.ProduceOne(ctx, route, b)
+	_, err = s.cluster.ProduceOne(ctx, route, b)
 	if kafka.Classify(err) == kafka.BadSequence {
 		s.producer = nil
 	}

@@ -1,12 +1,10 @@
 package state
 
-// The daemons that write to a target: their signs of life, their reports and their producer ids.
+// The daemons that write to a target: their signs of life and their producer ids.
 
 import (
 	"strconv"
 	"time"
-
-	"mirrord/mirror/internal/claim"
 )
 
 const ownerMemory = 7 * 24 * time.Hour
@@ -88,76 +86,4 @@ func (v *view) Mirrored(producer int64) bool {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	return v.producers[producer]
-}
-
-// Report is a daemon's last word on a source, for a failover after the source is gone.
-type Report struct {
-	Written time.Time `json:"written"`
-	// Seen is when the source last answered, and zero if it has not in this run.
-	Seen time.Time `json:"seen"`
-	// Behind has the lanes that had not delivered all, by Lane.Name.
-	Behind map[string]Backlog `json:"behind,omitempty"`
-}
-
-// Backlog is where a partition ended, in the spool and on the source.
-type Backlog struct {
-	Spooled int64 `json:"spooled"`
-	End     int64 `json:"end"`
-}
-
-// SaveReport queues an owner's report on a source.
-func (s *Store) SaveReport(source, owner string, report Report) {
-	s.putOne(named{source: source, name: owner}.key(kindReport), marshal(report))
-}
-
-// LaneReport is one lane's part of the reports.
-type LaneReport struct {
-	Written, Seen time.Time
-	Backlog
-}
-
-// Report gives the newest report by a daemon that has held the lane. If that one
-// had not seen the source, an earlier one's sight of it is filled in.
-func (v *view) Report(lane claim.Lane) LaneReport {
-	v.mu.RLock()
-	defer v.mu.RUnlock()
-
-	var newest LaneReport
-	records := v.lanes[lane]
-	if records == nil {
-		return newest
-	}
-
-	holder := records.fleetHolder()
-	for _, e := range records.epochs {
-		if e.Fleet != "" && claim.MemberOf(e.Owner) != holder {
-			continue // its reports leave out the lanes that have moved on
-		}
-
-		report := v.reports[named{source: lane.Source, name: e.Owner}]
-		if report.Written.After(newest.Written) {
-			newest.Written = report.Written
-			newest.Spooled = report.Behind[lane.Name()].Spooled
-		}
-		if report.Seen.After(newest.Seen) {
-			newest.Seen = report.Seen
-			newest.End = report.Behind[lane.Name()].End
-		}
-	}
-	newest.End = max(newest.End, newest.Spooled)
-	return newest
-}
-
-// fleetHolder names the daemon of a fleet that has last held the lane, or none.
-func (r *laneRecords) fleetHolder() string {
-	var holder *claim.Epoch
-	for _, e := range r.epochs {
-		if e.Fleet != "" && e.Started && (holder == nil || e.ID.Compare(holder.ID) > 0) {
-			holder = e
-		}
-	}
-	if holder == nil {
-		return ""
-	}
-	return claim.MemberOf(holder.Owner)
 }
