@@ -3,6 +3,7 @@ package broker
 // A real broker's data, saved so that later tests can start from it.
 
 import (
+	"context"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -43,4 +44,25 @@ func worthSaving(name string) bool {
 
 func writeFile(name string, content []byte) error {
 	return writeFiles(filepath.Dir(name), map[string]string{filepath.Base(name): string(content)})
+}
+
+// Snapshot stops a cluster of one broker, copies its data to dir and starts it again.
+func (c *Real) Snapshot(ctx context.Context, dir string) error {
+	if err := c.Save(dir); err != nil {
+		return err
+	}
+	return c.Start(ctx, 1)
+}
+
+// Restore puts a Snapshot in the place of the broker's data. The broker then goes through the
+// same leader epochs as it did after the snapshot.
+func (c *Real) Restore(ctx context.Context, dir string) error {
+	c.Stop(1, syscall.SIGKILL)
+	if err := os.RemoveAll(c.DataDir(1)); err != nil {
+		return err
+	}
+	if err := os.CopyFS(c.DataDir(1), os.DirFS(dir)); err != nil {
+		return err
+	}
+	return c.Start(ctx, 1)
 }

@@ -43,13 +43,15 @@ type header struct {
 type entry struct {
 	Position *claim.Position `json:"position,omitempty"`
 	Filled   bool            `json:"filled,omitempty"`
+	Claim    claim.ID        `json:"claim,omitzero"`
+	Checked  int64           `json:"checked,omitempty"`
 	Lost     int64           `json:"lost,omitempty"`
 	Repeated int64           `json:"repeated,omitempty"`
 	Losses   []status.Loss   `json:"losses,omitempty"`
 }
 
 func entryOf(c lane.Checkpoint) entry {
-	e := entry{Filled: c.Filled, Lost: c.Lost, Repeated: c.Repeated, Losses: c.Losses}
+	e := entry{Filled: c.Filled, Claim: c.Claim, Checked: c.Checked, Lost: c.Lost, Repeated: c.Repeated, Losses: c.Losses}
 	if c.Placed {
 		e.Position = new(c.Position)
 	}
@@ -57,7 +59,7 @@ func entryOf(c lane.Checkpoint) entry {
 }
 
 func (e entry) checkpoint() lane.Checkpoint {
-	c := lane.Checkpoint{Filled: e.Filled, Lost: e.Lost, Repeated: e.Repeated, Losses: e.Losses}
+	c := lane.Checkpoint{Filled: e.Filled, Claim: e.Claim, Checked: e.Checked, Lost: e.Lost, Repeated: e.Repeated, Losses: e.Losses}
 	if e.Position != nil {
 		c.Position = *e.Position
 		c.Placed = true
@@ -69,7 +71,8 @@ func equal(a, b lane.Checkpoint) bool {
 	p, q := a.Position, b.Position
 	samePosition := p.Next == q.Next && p.Lineage == q.Lineage && p.Log == q.Log && p.TopicID == q.TopicID && slices.Equal(p.Epochs, q.Epochs)
 	sameCounts := a.Lost == b.Lost && a.Repeated == b.Repeated && slices.Equal(a.Losses, b.Losses)
-	return a.Placed == b.Placed && a.Filled == b.Filled && samePosition && sameCounts
+	sameOnTarget := a.Filled == b.Filled && a.Claim == b.Claim && a.Checked == b.Checked
+	return a.Placed == b.Placed && sameOnTarget && samePosition && sameCounts
 }
 
 // read gives an empty file if the spool has none.

@@ -32,6 +32,25 @@ type Intent struct {
 	Close bool
 	// Keyed says that records will be partitioned by key.
 	Keyed bool
+	// Seen is the lane's progress as the claimant remembers it, if it does.
+	Seen Progress
+}
+
+// Progress is how far one claim had got, on the target and on the source.
+type Progress struct {
+	Claim         ID
+	Checked, Next int64
+}
+
+// forgotten reports records that the target had acknowledged, and of which neither its log nor
+// its state topic knows any more. Both have been restored from one snapshot then.
+func (t Takeover) forgotten(resume Position) []Incident {
+	noLaterClaim := t.Seen.Claim.Compare(t.History.Current().ID) >= 0
+	lost := t.Span.End < t.Seen.Checked && resume.Next < t.Seen.Next
+	if !noLaterClaim || !lost || t.Found.Missing != nil {
+		return nil
+	}
+	return []Incident{{Kind: TargetTruncated, From: resume.Next, To: t.Seen.Next}}
 }
 
 // Outranks reports whether a producer may claim a lane whose newest claim is given. One
@@ -93,6 +112,7 @@ func (a *Author) Succeed(t Takeover, now time.Time) []Incident {
 	case t.Found != nil:
 		incidents = t.Found.incidents(prior)
 		late = a.follow(prior, t.Found)
+		incidents = append(incidents, t.forgotten(a.Position)...)
 	case prior != nil:
 		a.Position = prior.Resume()
 		a.From = a.Position.Next

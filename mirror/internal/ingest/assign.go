@@ -142,6 +142,7 @@ func (s *Source) currentAssignment() (assigned map[*fetcher][]*Partition, unassi
 		switch {
 		case err != nil || !p.fetching.Load():
 			p.fetcher.Store(nil)
+			p.setCheckedOn(nil)
 		case f != nil && f.Pool == at:
 			assigned[f] = append(assigned[f], p)
 		default:

@@ -161,7 +161,7 @@ func (p *Partition) applySpan(meta *kafka.Metadata, span kafka.Span, doubted boo
 		return span.Err
 	case err != nil:
 	case p.Latest() == nil:
-		err = p.beginGeneration(route.TopicID, span.Start)
+		err = p.beginGeneration(route.TopicID, span.Start, span.Start)
 	case doubted:
 		err = p.updateGeneration(route, span)
 	}

@@ -28,9 +28,10 @@ type fetcher struct {
 	assigned atomic.Pointer[[]*Partition]
 	woken    pause.Signal
 
-	conn    *kafka.Conn
-	session kafka.Session
-	asked   map[kafka.TopicPartition]*asked // those in the session
+	conn       *kafka.Conn
+	connection *connectionID // of conn, or of the next one
+	session    kafka.Session
+	asked      map[kafka.TopicPartition]*asked // those in the session
 	// Between sweeps over all its partitions, only those in again are looked at.
 	swept       *[]*Partition
 	sweptAt     time.Time
@@ -42,18 +43,22 @@ type fetcher struct {
 
 type asked struct {
 	*Partition
-	log    *spool.Log
-	leader bool
-	stored bool // its last answer was stored
+	log     *spool.Log
+	leader  bool
+	stored  bool // its last answer was stored
+	check   contentCheck
+	probed  fingerprint // that the last probe asked for
+	askedAt time.Time
 }
 
 func newFetcher(s *Source, at kafka.Pool) *fetcher {
 	f := &fetcher{
-		Pool:   at,
-		source: s,
-		woken:  pause.NewSignal(),
-		asked:  map[kafka.TopicPartition]*asked{},
-		sifter: sifter{workspaces: s.Workspaces},
+		Pool:       at,
+		source:     s,
+		connection: new(connectionID),
+		woken:      pause.NewSignal(),
+		asked:      map[kafka.TopicPartition]*asked{},
+		sifter:     sifter{workspaces: s.Workspaces},
 	}
 	f.assigned.Store(new([]*Partition))
 	return f
@@ -92,11 +97,10 @@ func (f *fetcher) run(ctx context.Context) {
 }
 
 func (f *fetcher) handleFetchError(err error) {
-	f.disconnect()
+	defer f.disconnect()
 
 	err = fmt.Errorf("fetch from broker %d of %s: %w", f.Broker, f.source.cluster.Name, err)
 	for _, a := range f.asked {
-		a.stored = false
 		if !a.leader {
 			f.source.disableReplicas()
 		}
@@ -157,7 +161,16 @@ func (f *fetcher) confirmIdle(now time.Time) {
 	}
 }
 
+// disconnect also makes every partition's last batch be checked again.
 func (f *fetcher) disconnect() {
+	f.closeConn()
+	f.connection = new(connectionID)
+	for _, a := range f.asked {
+		f.drop(a.Partition)
+	}
+}
+
+func (f *fetcher) closeConn() {
 	if f.conn != nil {
 		f.conn.Close()
 		f.conn = nil
@@ -192,6 +205,19 @@ func (f *fetcher) ask(p *Partition, meta *kafka.Metadata, now time.Time) bool {
 		return false
 	}
 
+	a := f.asked[p.TopicPartition]
+	if a == nil || a.log != log || a.leader != leader {
+		if a != nil {
+			f.session.Restart() // or an idle partition would never be answered again
+		}
+		a = &asked{Partition: p, log: log, leader: leader, check: p.checkOn(f.connection), askedAt: now}
+		f.asked[p.TopicPartition] = a
+	}
+	if a.check == probing {
+		f.session.Set(a.probe(route))
+		return true
+	}
+
 	// With a backlog on several, each gets a part, so that all their lanes have work.
 	if f.Bulk {
 		part := fetchBytes / int64(max(1, f.lagging))
@@ -204,15 +230,6 @@ func (f *fetcher) ask(p *Partition, meta *kafka.Metadata, now time.Time) bool {
 		LastEpoch: log.Epochs().At(end - 1),
 		MaxBytes:  int32(min(room, f.responseBytes())),
 	})
-
-	before := f.asked[p.TopicPartition]
-	if before != nil && before.log == log && before.leader == leader {
-		return true
-	}
-	if before != nil {
-		f.session.Restart() // or an idle partition would never be answered again
-	}
-	f.asked[p.TopicPartition] = &asked{Partition: p, log: log, leader: leader}
 	return true
 }
 
@@ -237,7 +254,7 @@ func (p *Partition) backingOff(now time.Time) bool {
 
 func (f *fetcher) fetch(ctx context.Context, wait time.Duration) error {
 	if f.conn != nil && f.conn.Stale() {
-		f.disconnect()
+		f.closeConn() // it has worked up to this moment, so the broker has not restarted
 	}
 	if f.conn == nil {
 		conn, err := f.source.cluster.Dial(ctx, f.Broker)

@@ -27,6 +27,8 @@ type View struct {
 	// LastError is why nothing is being ingested, and Since when that began.
 	LastError error
 	Since     time.Time
+	// Unchecked says that the source has yet to show that it still has what the spool ends with.
+	Unchecked bool
 }
 
 // Partition is a source partition and its generations in the spool.
@@ -52,6 +54,8 @@ type Partition struct {
 	retryAt    time.Time
 	mismatch   *mismatch
 	arrivals   []arrival
+	last       fingerprint   // of the latest log
+	checkedOn  *connectionID // on which the source has shown that batch, or nil
 }
 
 // Contact tells how the latest look at the partition's cluster went.
@@ -110,7 +114,10 @@ func (p *Partition) After(l *spool.Log) *spool.Log {
 func (p *Partition) View() View {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.view
+
+	v := p.view
+	v.Unchecked = p.checkedOn == nil && p.last != fingerprint{}
+	return v
 }
 
 // observe takes in the offsets that the source has just reported.
@@ -164,15 +171,16 @@ func (p *Partition) setError(err error, delay time.Duration) {
 	}
 }
 
-// beginGeneration starts a new generation at offset start.
-func (p *Partition) beginGeneration(topicID kafka.TopicID, start int64) error {
+// beginGeneration starts a new generation, which is known to share the offsets below fork with
+// the one before. It is fetched from start on.
+func (p *Partition) beginGeneration(topicID kafka.TopicID, fork, start int64) error {
 	id := spool.Identity{
 		Source:     p.source.cluster.Name,
 		Topic:      p.Topic,
 		TopicID:    string(topicID),
 		Partition:  p.Partition,
 		Generation: 1,
-		Fork:       start,
+		Fork:       fork,
 	}
 	if before := p.Latest(); before != nil {
 		id.Generation = before.Identity().Generation + 1
@@ -190,6 +198,7 @@ func (p *Partition) beginGeneration(topicID kafka.TopicID, start int64) error {
 	p.mismatch = nil
 	p.retryAt = time.Time{}
 	p.view = View{}
+	p.last = fingerprint{}
 	p.mu.Unlock()
 
 	p.wake()

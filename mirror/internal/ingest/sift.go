@@ -24,8 +24,9 @@ type sifter struct {
 // sifted is what is left of a fetched range.
 type sifted struct {
 	batches []byte
-	next    int64 // where to fetch from next
-	epoch   int32 // the leader epoch of next-1
+	next    int64       // where to fetch from next
+	epoch   int32       // the leader epoch of next-1
+	last    fingerprint // of the source's batch that ends at next
 }
 
 // sift works in place in got.Batches unless a batch must be rebuilt. With an
@@ -48,6 +49,7 @@ func (s *sifter) sift(got *kafka.Fetched, from int64, echoes func(producer int64
 		if err != nil {
 			return out, err
 		}
+		last := fingerprintOf(b)
 		keep, err := s.keeps(b, echoes)
 		if err != nil {
 			return out, err
@@ -70,6 +72,7 @@ func (s *sifter) sift(got *kafka.Fetched, from int64, echoes func(producer int64
 		if end > out.next {
 			out.next = end
 			out.epoch = epoch
+			out.last = last
 		}
 	}
 	return out, nil

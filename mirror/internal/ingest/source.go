@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -76,7 +77,9 @@ type Source struct {
 	notices *notice.Logger
 	attach  func(*Partition)
 	opened  time.Time
-	earlier arrivals // as the last run left them
+	// As the last run left them.
+	earlier             arrivals
+	earlierFingerprints savedFingerprints
 
 	changed    pause.Signal // the metadata is out of date
 	freed      pause.Signal // something may be released
@@ -114,20 +117,21 @@ func Open(opt Options) *Source {
 	opt.Cluster.ID = saved.ClusterID
 
 	s := &Source{
-		Options:    opt,
-		cluster:    kafka.NewCluster(opt.Cluster),
-		notices:    notice.NewLogger(opt.Log),
-		opened:     time.Now(),
-		earlier:    readArrivals(opt),
-		changed:    pause.NewSignal(),
-		freed:      pause.NewSignal(),
-		unbalanced: pause.NewSignal(),
-		selected:   map[string]bool{},
-		savedNote:  data,
-		partitions: map[kafka.TopicPartition]*Partition{},
-		topics:     map[string]Topic{},
-		policies:   map[string]*policy.Policy{},
-		counts:     map[string]Counts{},
+		Options:             opt,
+		cluster:             kafka.NewCluster(opt.Cluster),
+		notices:             notice.NewLogger(opt.Log),
+		opened:              time.Now(),
+		earlier:             readArrivals(opt),
+		earlierFingerprints: readFingerprints(opt),
+		changed:             pause.NewSignal(),
+		freed:               pause.NewSignal(),
+		unbalanced:          pause.NewSignal(),
+		selected:            map[string]bool{},
+		savedNote:           data,
+		partitions:          map[kafka.TopicPartition]*Partition{},
+		topics:              map[string]Topic{},
+		policies:            map[string]*policy.Policy{},
+		counts:              map[string]Counts{},
 	}
 	maps.Copy(s.topics, saved.Topics)
 	return s
@@ -188,6 +192,9 @@ func (s *Source) newPartition(tp kafka.TopicPartition, logs []*spool.Log) *Parti
 		recovered:      len(logs) > 0,
 		arrivals:       s.earlier.Partitions[tp.String()],
 		seenBefore:     cmp.Or(s.earlier.Trailing[tp.String()], s.earlier.Seen),
+	}
+	if latest := p.Latest(); latest != nil {
+		p.last = s.earlierFingerprints[latest.Identity().ID]
 	}
 	p.setPolicy(s.PolicyOf(tp.Topic))
 	return p
@@ -261,6 +268,12 @@ func (s *Source) Topic(name string) Topic {
 	return s.topics[name]
 }
 
+// compacts reports whether the source's cleaner may work on a topic.
+func (s *Source) compacts(topic string) bool {
+	cleanup, known := s.Topic(topic).Cleaning["cleanup.policy"]
+	return !known || strings.Contains(cleanup, "compact")
+}
+
 // Partitions lists the selected partitions in order. The list must not be changed.
 func (s *Source) Partitions() []*Partition {
 	s.mu.Lock()
@@ -288,7 +301,12 @@ func (s *Source) Run(ctx context.Context) {
 
 	// Fetchers start after the first discovery, since they need its metadata.
 	err := s.discover(ctx)
-	wg.Go(func() { s.balance(ctx) })
+	fetching, fetchersEnded := context.WithCancel(context.WithoutCancel(ctx))
+	wg.Go(func() { s.keepFingerprints(fetching) })
+	wg.Go(func() {
+		defer fetchersEnded()
+		s.balance(ctx)
+	})
 
 	var backoff pause.Backoff
 	for {

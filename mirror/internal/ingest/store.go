@@ -16,23 +16,27 @@ import (
 
 // handleAnswer acts on the answer to a fetch.
 func (f *fetcher) handleAnswer(ctx context.Context, a *asked, want kafka.Want, got *kafka.Fetched) {
-	from := want.Offset
+	probe := a.check == probing
 	_, end := a.log.Range()
-	if end != from || a.Latest() != a.log {
+	if end != want.Offset && !probe || a.Latest() != a.log {
 		f.session.Restart()
 		return // the log moved on while we waited
 	}
 
 	failed := got.Err != nil || got.Diverges != nil
 	switch {
+	case !failed && got.Replica >= 0 && got.Replica != f.Broker:
+		f.moveToReplica(a.Partition, got.Replica)
+	case probe && (!failed || kafka.Is(got.Err, kafka.ErrOffsetOutOfRange)):
+		f.handleProbe(a, got)
 	case failed && a.leader:
 		f.handleLeaderError(a.Partition, want, got)
 	case failed:
 		f.handleReplicaError(a.Partition, got.Err)
-	case got.Replica >= 0 && got.Replica != f.Broker:
-		f.moveToReplica(a.Partition, got.Replica)
+	case a.check != checked:
+		f.handleUnchecked(a, want, got)
 	default:
-		f.handleBatches(ctx, a, from, got)
+		f.handleBatches(ctx, a, want.Offset, got)
 	}
 }
 
@@ -102,6 +106,7 @@ func (f *fetcher) handleBatches(ctx context.Context, a *asked, from int64, got *
 
 	policyErr, spoolErr := a.store(from, kept)
 	if kept.next > from {
+		a.setLastFetched(a.log, kept.last)
 		a.wake()
 	}
 	f.recordOutcome(a, cmp.Or(policyErr, siftErr), spoolErr)

@@ -16,19 +16,24 @@ import (
 // leader's high watermark can lag for a moment.
 const mismatchGrace = 5 * time.Second
 
-// noFork is the fork of a log that is not known to have been truncated.
-const noFork = -1
+const (
+	// noFork is the fork of a log that is not known to have been truncated.
+	noFork = -1
+	// unknownFork is that of a log whose leader epochs do not tell where. Each lane finds out by content.
+	unknownFork = -2
+)
 
 var errDiverged = errors.New("log truncation detected: diverging leader epoch")
 
-// mismatch is a fetch that was answered with OFFSET_OUT_OF_RANGE or a diverging epoch.
+// mismatch is a fetch that was answered with OFFSET_OUT_OF_RANGE, a diverging epoch or other content.
 // A fetcher only records it. Discovery acts on it, once other brokers have confirmed the leader.
 type mismatch struct {
-	offset    int64             // that was asked for
-	epoch     int32             // of the leader that answered
-	diverges  *kafka.Divergence // nil if the offset was out of range
-	since     time.Time
-	lowestEnd int64 // that the source has reported since
+	offset         int64             // that was asked for
+	epoch          int32             // of the leader that answered
+	diverges       *kafka.Divergence // nil if the offset was out of range
+	contentChanged bool
+	since          time.Time
+	lowestEnd      int64 // that the source has reported since
 }
 
 func (p *Partition) recordMismatch(want kafka.Want, diverges *kafka.Divergence) {
@@ -39,6 +44,14 @@ func (p *Partition) recordMismatch(want kafka.Want, diverges *kafka.Divergence) 
 		p.mismatch = &mismatch{offset: want.Offset, epoch: want.Epoch, since: time.Now(), lowestEnd: math.MaxInt64}
 	}
 	p.mismatch.diverges = diverges
+}
+
+func (p *Partition) markContentChanged() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.mismatch != nil {
+		p.mismatch.contentChanged = true
+	}
 }
 
 // inDoubt reports whether updateGeneration could come to something that cannot be undone.
@@ -61,7 +74,7 @@ func (p *Partition) updateGeneration(route kafka.Route, span kafka.Span) error {
 			return errors.New("a broker's metadata still shows the topic that was deleted")
 		}
 		log.Error("the source topic was deleted and created again; mirroring the new one from its first record", "topic_id", id)
-		return p.beginGeneration(id, span.Start)
+		return p.beginGeneration(id, span.Start, span.Start)
 	}
 
 	_, end := latest.Range()
@@ -74,10 +87,14 @@ func (p *Partition) updateGeneration(route kafka.Route, span kafka.Span) error {
 		err := latest.Lose(end, span.Start)
 		p.wake()
 		return err
+	case fork == unknownFork:
+		log.Error("the source's log is not the one that was fetched; each target is compared with it, and gets what differs",
+			"fetched_to", end-1, "remedy", "look for a restored snapshot or a lost disk on the source")
+		return p.beginGeneration(id, span.Start, min(end, span.End))
 	case fork != noFork:
 		log.Error("the source's log was truncated; mirroring what replaced it", "from", fork, "fetched_to", end-1,
 			"remedy", "look for an unclean leader election or a lost disk on the source")
-		return p.beginGeneration(id, fork)
+		return p.beginGeneration(id, fork, fork)
 	default:
 		return nil
 	}
@@ -104,14 +121,14 @@ func (p *Partition) checkMismatch(latest *spool.Log, leaderEpoch int32, span kaf
 // from ours. It is noFork while that is too early to say.
 func (m *mismatch) fork(ours spool.Epochs, start int64, now time.Time) int64 {
 	switch {
-	case m.diverges != nil:
+	case m.diverges != nil && m.diverges.Epoch < m.epoch:
 		return max(start, ours.Fork(m.diverges.Epoch, m.diverges.End))
+	case m.contentChanged || m.diverges != nil:
+		return unknownFork // a leader never shortens its own epoch, so this one is using the number again
 	case now.Sub(m.since) < mismatchGrace:
 		return noFork
-	case m.lowestEnd < m.offset:
-		return max(start, m.lowestEnd)
-	case ours.At(m.offset-1) > m.epoch:
-		return start // the leader knows nothing of our epoch, so nothing is known to be shared
+	case m.lowestEnd < m.offset || ours.At(m.offset-1) > m.epoch:
+		return unknownFork
 	default:
 		return noFork // it has the offset and cannot serve it, as when tiered storage fails
 	}

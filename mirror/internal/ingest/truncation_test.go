@@ -19,12 +19,13 @@ func TestWhereAMismatchedLogForks(t *testing.T) {
 		age       time.Duration
 		want      int64
 	}{
-		{name: "our last epoch ends sooner", diverges: &kafka.Divergence{Epoch: 3, End: 80}, want: 80},
-		{name: "the leader never had our last epoch", diverges: &kafka.Divergence{Epoch: 1, End: 70}, want: 60},
-		{name: "the divergence lies before the start", diverges: &kafka.Divergence{Epoch: 1, End: 5}, want: 10},
-		{name: "a leader that is behind for a moment", lowestEnd: 90, age: mismatchGrace - 1, want: noFork},
-		{name: "a leader that stays behind", lowestEnd: 90, age: mismatchGrace, want: 90},
-		{name: "a leader from before our last epoch", epoch: 2, lowestEnd: 200, age: mismatchGrace, want: 10},
+		{name: "our last epoch ends sooner", epoch: 4, diverges: &kafka.Divergence{Epoch: 3, End: 80}, want: 80},
+		{name: "the leader never had our last epoch", epoch: 4, diverges: &kafka.Divergence{Epoch: 1, End: 70}, want: 60},
+		{name: "the divergence lies before the start", epoch: 4, diverges: &kafka.Divergence{Epoch: 1, End: 5}, want: 10},
+		{name: "the leader's own epoch ends sooner", epoch: 3, diverges: &kafka.Divergence{Epoch: 3, End: 80}, want: unknownFork},
+		{name: "a leader that is behind for a moment", epoch: 4, lowestEnd: 90, age: mismatchGrace - 1, want: noFork},
+		{name: "a leader that stays behind", epoch: 4, lowestEnd: 90, age: mismatchGrace, want: unknownFork},
+		{name: "a leader from before our last epoch", epoch: 2, lowestEnd: 200, age: mismatchGrace, want: unknownFork},
 		{name: "a leader that refuses an offset in its range", epoch: 3, lowestEnd: 200, age: time.Hour, want: noFork},
 	}
 	for _, test := range tests {

@@ -61,7 +61,7 @@ func (w *work) request(ctx context.Context, store *state.Store) (*handover.Reque
 	snapshot := l.Snapshot()
 	request := &handover.Request{
 		Lane:   l.Key(),
-		Intent: claim.Intent{Reseed: l.mailbox.has(control.Reseed), Keyed: snapshot.Keyed},
+		Intent: claim.Intent{Reseed: l.mailbox.has(control.Reseed), Keyed: snapshot.Keyed, Seen: snapshot.progress()},
 		Filled: snapshot.Filled,
 	}
 

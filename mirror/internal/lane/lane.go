@@ -20,6 +20,7 @@ import (
 	"mirrord/internal/memory"
 	"mirrord/internal/notice"
 	"mirrord/internal/status"
+	"mirrord/mirror/internal/audit"
 	"mirrord/mirror/internal/claim"
 	"mirrord/mirror/internal/handover"
 	"mirrord/mirror/internal/ingest"
@@ -80,6 +81,8 @@ type Env struct {
 	Topics     Topics
 	Workspaces *memory.Workspaces
 	Refetches  *semaphore.Weighted
+	// Contents is nil only where there is no source cluster, as in the simulator.
+	Contents *audit.Contents
 	// Fleet is nil for a daemon on its own.
 	Fleet Fleet
 	// Predecessor is needed only for mirrors that take over from MirrorMaker.

@@ -40,6 +40,9 @@ func (w *work) position(ctx context.Context) outcome {
 	if loss == nil && err == nil {
 		loss, err = w.prepareReader(ctx)
 	}
+	if loss != nil {
+		err = w.findFork(ctx, loss)
+	}
 	if err != nil {
 		return failed(err)
 	}
@@ -89,8 +92,11 @@ func (w *work) openReader(ctx context.Context) (*reader.Loss, error) {
 	if err != nil {
 		return nil, AwaitSource(err)
 	}
-	if loss != nil {
-		return loss, nil
+	if loss == nil {
+		loss, err = w.checkNewLog(ctx, log)
+	}
+	if loss != nil || err != nil {
+		return loss, err
 	}
 
 	w.releaseReader()

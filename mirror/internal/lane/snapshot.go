@@ -26,7 +26,11 @@ type Checkpoint struct {
 	Position claim.Position
 	Placed   bool
 	// Filled says that the lane has had a claim.
-	Filled         bool
+	Filled bool
+	// Claim is the latest that the lane has held or followed, and Checked its end on the target.
+	Claim   claim.ID
+	Checked int64
+
 	Lost, Repeated int64
 	Losses         []status.Loss
 }
@@ -40,6 +44,10 @@ func (c Checkpoint) Need() ingest.Need {
 	return ingest.Need{Log: p.Log, TopicID: p.TopicID, Next: p.Next, Epoch: p.Epochs.At(p.Next - 1)}
 }
 
+func (c Checkpoint) progress() claim.Progress {
+	return claim.Progress{Claim: c.Claim, Checked: c.Checked, Next: c.Position.Next}
+}
+
 // Snapshot is a lane at one moment. Its slices and maps are never changed.
 type Snapshot struct {
 	Phase Phase
@@ -49,10 +57,8 @@ type Snapshot struct {
 	// that the position is known to belong to the spool's log that it names.
 	Verified, Located bool
 
-	// Claim is the latest that the lane has held or followed. If Idle, nothing is in
-	// flight, and the target should end at Checked under the leader epoch, which may be -1.
-	Claim       claim.ID
-	Checked     int64
+	// If Idle, nothing is in flight, and the target should end at Checked under the leader
+	// epoch, which may be -1.
 	LeaderEpoch int32
 	Idle        bool
 	// Keyed says that records are partitioned by key.

@@ -16,6 +16,7 @@ import (
 	"mirrord/internal/memory"
 	"mirrord/internal/metrics"
 	"mirrord/internal/notice"
+	"mirrord/mirror/internal/audit"
 	"mirrord/mirror/internal/checkpoint"
 	"mirrord/mirror/internal/fleet"
 	"mirrord/mirror/internal/groups"
@@ -121,6 +122,7 @@ func (k *Link) wireTarget() {
 	k.cluster = kafka.NewCluster(target)
 	predecessor.Target = k.cluster
 
+	k.env.Contents = &audit.Contents{Source: k.Ingest.Kafka(), Target: k.cluster, Workspaces: k.Workspaces}
 	k.env.Predecessor = predecessor
 	k.env.Origin = k.checkpoints.Origin
 	k.env.Target = handover.NewTarget(handover.TargetOptions{

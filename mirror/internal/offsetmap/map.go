@@ -1,5 +1,10 @@
 package offsetmap
 
+import (
+	"math"
+	"slices"
+)
+
 // Stretch is what one claim delivered: its sequences below Count.
 type Stretch struct {
 	// Claim is the claim's index in the history that the map was made from.
@@ -74,6 +79,20 @@ func (m Map) Before(cut int64) Map {
 		}
 	}
 	return kept
+}
+
+// Standing leaves out the records whose source offsets a later stretch has used again. Both
+// offsets then rise from each record to the next.
+func (m Map) Standing() Map {
+	standing := slices.Clone(m)
+	limit := int64(math.MaxInt64)
+	for i, s := range slices.Backward(m) {
+		if limit != math.MaxInt64 {
+			standing[i].Count = min(s.Count, s.Plan.Search(limit))
+		}
+		limit = min(limit, s.From)
+	}
+	return standing
 }
 
 // Count is the number of records delivered.
