@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -36,7 +37,18 @@ func exitWith(code int, err error) error {
 	return &exitError{code: code, err: err}
 }
 
+// abortOnPanic makes a panic end in SIGABRT. Go's own exit code for it is exitUsage, on which
+// systemd would not restart the service. A core file would hold secrets, so there is none
+// unless GOTRACEBACK asks for it.
+func abortOnPanic() {
+	debug.SetTraceback("crash")
+	if os.Getenv("GOTRACEBACK") != "crash" {
+		_ = syscall.Setrlimit(syscall.RLIMIT_CORE, &syscall.Rlimit{}) // a limit can always be lowered
+	}
+}
+
 func main() {
+	abortOnPanic()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once, which is safe
 	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))

@@ -33,7 +33,7 @@ func makeRunnable(cmd *cobra.Command) {
 			return err
 		}
 
-		s := &service{log: log, load: func() (*config.Config, error) { return loadConfig(cmd, false) }}
+		s := newService(log, func() (*config.Config, error) { return loadConfig(cmd, false) })
 		cfg, err := s.load()
 		if err != nil {
 			return err

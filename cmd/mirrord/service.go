@@ -31,14 +31,22 @@ import (
 )
 
 type service struct {
-	log  *slog.Logger
-	load func() (*config.Config, error)
+	log     *slog.Logger
+	load    func() (*config.Config, error)
+	hangUps chan os.Signal
 
 	mu      sync.RWMutex // held to replace the rest
 	cfg     *config.Config
 	daemon  *mirror.Daemon
 	about   status.Daemon
 	leaving bool
+}
+
+// newService catches SIGHUP from now on, so one that comes during the start is a reload after it.
+func newService(log *slog.Logger, load func() (*config.Config, error)) *service {
+	s := &service{log: log, load: load, hangUps: make(chan os.Signal, 1)}
+	signal.Notify(s.hangUps, syscall.SIGHUP)
+	return s
 }
 
 func (s *service) current() (*mirror.Daemon, *config.Config) {
@@ -94,9 +102,6 @@ func (s *service) tell(state string) {
 }
 
 func (s *service) run(ctx context.Context, cfg *config.Config, once bool) (err error) {
-	hangUps := make(chan os.Signal, 1)
-	signal.Notify(hangUps, syscall.SIGHUP)
-	defer signal.Stop(hangUps)
 	s.about = status.Daemon{Version: buildInfo().Version, Started: time.Now()}
 	if err := s.open(cfg); err != nil {
 		return err
@@ -117,7 +122,7 @@ func (s *service) run(ctx context.Context, cfg *config.Config, once bool) (err e
 	defer s.log.Info("stopped")
 	for {
 		s.tell(systemd.SdNotifyReady)
-		next, outcome := s.mirror(ctx, hangUps, once)
+		next, outcome := s.mirror(ctx, once)
 		err = cmp.Or(err, outcome)
 		if next == nil {
 			return err
@@ -183,7 +188,7 @@ func (s *service) commands() http.Handler {
 }
 
 // mirror runs the daemon until it ends, or until a reload gives the next configuration.
-func (s *service) mirror(ctx context.Context, hangUps <-chan os.Signal, once bool) (next *config.Config, err error) {
+func (s *service) mirror(ctx context.Context, once bool) (next *config.Config, err error) {
 	running, stop := context.WithCancel(ctx)
 	var wg sync.WaitGroup
 	wg.Go(func() { metrics.Push(running, s, s.cfg.Metrics, s.log) })
@@ -194,7 +199,7 @@ func (s *service) mirror(ctx context.Context, hangUps <-chan os.Signal, once boo
 
 	for next == nil && running.Err() == nil {
 		select {
-		case <-hangUps:
+		case <-s.hangUps:
 			next = s.reload(once)
 		case <-running.Done():
 		}

@@ -49,10 +49,10 @@ func TestSystemdIsToldOfAStopWheneverItComes(t *testing.T) {
 				}
 			}
 			cfg := withoutBrokers(t)
-			s := &service{log: slog.New(slog.NewTextHandler(watcher(happened), nil)), load: func() (*config.Config, error) {
+			s := newService(slog.New(slog.NewTextHandler(watcher(happened), nil)), func() (*config.Config, error) {
 				happened("loading")
 				return cfg, nil
-			}}
+			})
 			if err := s.run(ctx, cfg, false); err != nil {
 				t.Fatal(err)
 			}
