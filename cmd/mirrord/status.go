@@ -82,13 +82,15 @@ func showStatus(cmd *cobra.Command, cfg *config.Config, limit int, redraw bool) 
 		return err
 	}
 
-	switch {
+	switch concerns := status.Concerns(r); {
 	case slices.ContainsFunc(r.Clusters, func(c status.Cluster) bool { return !c.Up }):
 		return exitWith(exitNo, errors.New("a cluster does not answer"))
 	case len(r.Lanes) == 0:
 		return exitWith(exitNo, errors.New("no partition matches"))
 	case r.Lanes[0].State != status.Running:
 		return exitWith(exitNo, errors.New("not every partition is being mirrored"))
+	case len(concerns) > 0:
+		return exitWith(exitNo, errors.New(concerns[0].Title))
 	}
 
 	return nil
@@ -131,6 +133,11 @@ func printSummary(w io.Writer, r status.Report) {
 		if !c.Up {
 			line(fmt.Sprintf("Cluster %s is down, last reached %s: %s", c.Name, ago(c.LastContact), c.Error))
 		}
+	}
+
+	for _, c := range status.Concerns(r) {
+		line(c.Title + ": " + c.Cause)
+		line("    Remedy: " + c.Remedy)
 	}
 
 	line(fmt.Sprintf("Spool: %s of %s, full in: %s", humanBytes(r.Spool.Bytes), humanBytes(r.Spool.MaxBytes), duration(r.Spool.HeadroomSeconds, "not growing")))

@@ -52,6 +52,8 @@ type Cluster struct {
 	outcome     atomic.Pointer[error]     // of the last one
 	aloneSince  atomic.Pointer[time.Time] // since when no second broker has answered
 
+	throttledUntil atomic.Int64 // the end of the latest throttling, in Unix milliseconds
+
 	// mu guards the fields below. The maps are by address.
 	mu           sync.Mutex
 	id           string

@@ -184,6 +184,7 @@ func (c *Conn) throttled(millis int32) time.Duration {
 	wait := min(time.Duration(millis)*time.Millisecond, maxThrottle)
 	if wait > 0 {
 		c.mutedUntil.Store(time.Now().Add(wait).UnixMilli())
+		c.cluster.throttledUntil.Store(c.mutedUntil.Load())
 		_ = c.socket.SetWriteDeadline(c.deadline()) // for a write under way, which reports any failure
 	}
 	return wait

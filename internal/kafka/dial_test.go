@@ -28,7 +28,7 @@ func TestEveryConnectionGoesThroughTheDialer(t *testing.T) {
 	c := NewCluster(Options{Brokers: fake.ListenAddrs(), Dialer: dialer})
 	defer c.Close()
 
-	if err := c.Reachability().Err; !errors.Is(err, errNotReached) {
+	if err := c.Reachability().Err; !errors.Is(err, ErrNotReached) {
 		t.Errorf("before any request: %v", err)
 	}
 

@@ -17,7 +17,8 @@ import (
 const seedID = -1
 
 var (
-	errNotReached = errors.New("not reached yet")
+	// ErrNotReached is why a cluster is Down before its first answer or failure.
+	ErrNotReached = errors.New("not reached yet")
 	errSilent     = errors.New("it does not answer")
 )
 
@@ -61,24 +62,7 @@ func (c *Cluster) Reachability() Reachability {
 	}
 	c.mu.Unlock()
 
-	return Reachability{Err: c.refreshError(), LastContact: meta.Taken, Brokers: brokers}
-}
-
-// refreshError does not let an old success stand while a newer request hangs.
-func (c *Cluster) refreshError() error {
-	outcome := c.outcome.Load()
-	askedAt := c.asking.Load()
-
-	switch {
-	case outcome != nil && *outcome != nil:
-		return *outcome
-	case askedAt != nil && time.Since(*askedAt) > brokerTimeout:
-		return errSilent
-	case outcome == nil:
-		return errNotReached
-	default:
-		return c.Doubt()
-	}
+	return Reachability{Err: c.Down(), LastContact: meta.Taken, Brokers: brokers}
 }
 
 // addresses lists the advertised brokers, and the seeds if asked to, by address.

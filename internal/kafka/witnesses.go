@@ -119,9 +119,9 @@ func (c *Cluster) noteAlone(alone bool) {
 	}
 }
 
-// Doubt is not nil while the one broker that answers keeps listing others that do not.
+// doubt is not nil while the one broker that answers keeps listing others that do not.
 // Nothing that it says is then known to be current.
-func (c *Cluster) Doubt() error {
+func (c *Cluster) doubt() error {
 	since := c.aloneSince.Load()
 	if since == nil || time.Since(*since) < aloneTimeout {
 		return nil

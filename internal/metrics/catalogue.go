@@ -71,7 +71,7 @@ var (
 	lastDrill     = gauge("rehearsal_last_success_timestamp_seconds", "When mirrord rehearse last passed. NaN if none is known.", "source", "target")
 	groupSync     = gauge("group_sync_last_success_timestamp_seconds", "When consumer group offsets were last synced. NaN if they never were.", "source", "target")
 	groupSyncAge  = gauge("group_sync_age_seconds", "Time since consumer group offsets were last synced, or since the start.", "source", "target")
-	unreadyGroups = gauge("groups_not_ready", "Consumer groups with a committed offset that cannot be synced to the target.", "source", "target")
+	unreadyGroups = gauge("groups_not_ready", "Consumer groups with a committed offset that cannot be synced to the target. NaN if unknown.", "source", "target")
 	drift         = gauge("drifted_settings", "Topic configs that differ between a target topic and its source.", "target")
 	clusterUp     = gauge("cluster_up", "1 if the cluster answered when it was last asked.", "cluster")
 	certificates  = gauge("certificate_expiry_timestamp_seconds", "When the client's, the trusted or the brokers' certificates expire.", "cluster", "role")

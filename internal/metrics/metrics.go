@@ -155,6 +155,9 @@ func (s sink) daemon(r status.Report) {
 		for _, g := range sync.Groups {
 			unready += one(!g.Live && g.Exception() != "")
 		}
+		if sync.Outdated {
+			unready = math.NaN()
+		}
 		s.put(unreadyGroups, unready, sync.Source, sync.Target)
 	}
 	drifted := map[string]float64{}

@@ -95,6 +95,8 @@ type Point struct {
 	LagRecords       *int64   `json:"lag_records"`
 	LagSeconds       *float64 `json:"lag_seconds"`
 	RecordsPerSecond float64  `json:"records_per_second"`
+	// Outage says that a cluster was down, or that no daemon ran, until the next point.
+	Outage bool `json:"outage,omitempty"`
 }
 
 // Daemon is the process that reports.

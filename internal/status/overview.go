@@ -89,6 +89,9 @@ type Readiness struct {
 	Shortfall  int64     `json:"shortfall"`
 	Inexact    bool      `json:"inexact"`
 	NotReady   string    `json:"not_ready,omitempty"`
+	// NotSynced says that its newer commits are not being saved, and Unknown that the rest is outdated.
+	NotSynced bool `json:"not_synced,omitempty"`
+	Unknown   bool `json:"unknown,omitempty"`
 }
 
 // Overview is a report whose size does not grow with the partitions. Its Lanes are
@@ -99,11 +102,13 @@ type Overview struct {
 	Topics []*Flow     `json:"topics"`
 	Groups []Readiness `json:"groups"`
 	Losses []LaneLoss  `json:"losses"`
+	// Concerns keep the headline from being green.
+	Concerns []Concern `json:"concerns"`
 }
 
 // Summarise makes the overview of a report, which it takes over.
 func Summarise(r Report) Overview {
-	o := Overview{Report: r, Links: Flows(r.Lanes, false), Topics: Flows(r.Lanes, true)}
+	o := Overview{Report: r, Links: Flows(r.Lanes, false), Topics: Flows(r.Lanes, true), Concerns: Concerns(r)}
 	for _, l := range r.Lanes {
 		for _, loss := range l.Losses {
 			o.Losses = append(o.Losses, LaneLoss{l.Target, l.Topic, l.Partition, loss})
@@ -119,6 +124,8 @@ func Summarise(r Report) Overview {
 	for i, sync := range o.GroupSyncs {
 		for _, g := range sync.Groups {
 			ready := Readiness{Group: g.Group, Target: g.Target, Saved: g.Saved, Partitions: len(g.Commits), NotReady: g.Exception()}
+			ready.NotSynced = sync.Error != ""
+			ready.Unknown = sync.Outdated
 			for _, c := range g.Commits {
 				ready.Shortfall, ready.Inexact = ready.Shortfall+c.Shortfall, ready.Inexact || c.Inexact
 			}

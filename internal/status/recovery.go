@@ -12,13 +12,17 @@ type GroupSync struct {
 	Target      string     `json:"target"`
 	LastSuccess *time.Time `json:"last_success"`
 	Groups      []Group    `json:"groups"`
+	// Error is why offsets are not being synced now.
+	Error string `json:"error,omitempty"`
+	// Outdated says that the groups are as an earlier round found them, and may not be so now.
+	Outdated bool `json:"outdated,omitempty"`
 }
 
 // Group is what became of one group's saved commits.
 type Group struct {
 	Group  string    `json:"group"`
 	Target string    `json:"target"`
-	Saved  time.Time `json:"saved"` // when its commits last changed
+	Saved  time.Time `json:"saved"` // when a change of its commits was last saved
 	// LeftAlone is why none of its commits was moved. Live says that it has members.
 	LeftAlone string   `json:"left_alone,omitempty"`
 	Live      bool     `json:"live,omitempty"`

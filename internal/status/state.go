@@ -52,7 +52,7 @@ var states = []Traits{
 	{State: Paused, Stopped: true},
 	{State: Promoted, Stopped: true},
 	{State: Fenced, Shared: true},
-	{State: Starting, Transient: true, Pausable: true},
+	{State: Starting, Transient: true, Shared: true, Pausable: true},
 	{State: Running, Pausable: true},
 }
 

@@ -26,6 +26,8 @@ type Lane struct {
 	// NextOffset is the first source offset that the target has not acknowledged.
 	NextOffset *int64 `json:"next_offset"`
 	Figures
+	// SpoolFull says that the partition is not being fetched for want of room.
+	SpoolFull bool `json:"spool_full,omitempty"`
 	// Losses has the lane's latest, also from before the start.
 	Losses []Loss `json:"losses,omitempty"`
 	// Daemon is the lane's owner in a fleet, and Remote says that this is another one.

@@ -31,8 +31,8 @@ const tables = {
   partitions: new Table("partitions", [text("Partition", "partition"), ...figures, when("Since", "since", "wide"), text("Daemon", "daemon", "wide"), text("Cause", "cause", "prose wide")], "", 1),
   brokers: new Table("brokers", [text("Cluster", "cluster"), text("Address", "address"),
     { ...text("State", "reachable"), show: (up, b) => (up == null ? badge("not tried", "quiet") : up ? badge("reachable", "good") : badge(`failed at ${b.stage}`, "bad")) }], "No broker is known yet."),
-  groups: new Table("groups", [text("Group", "group", "prose"), text("Target", "target", "wide"), when("Last commit", "saved"), { title: "Failover", kind: "prose", value: readiness,
-    show: (words, g) => el("span", g.not_ready ? "bad" : g.shortfall || g.inexact ? "warn" : "good", words) }], "No consumer group is synced.", 3),
+  groups: new Table("groups", [text("Group", "group", "prose"), text("Target", "target", "wide"), when("Offsets saved", "saved"), { title: "Failover", kind: "prose", value: readiness,
+    show: (words, g) => el("span", g.not_ready ? "bad" : g.unknown || g.not_synced || g.shortfall || g.inexact ? "warn" : "good", words) }], "No consumer group is synced.", 3),
   spool: new Table("spool", [text("Topic", "topic", "prose"), text("Class", "class", "wide"), number("Size", "bytes", bytes), number("Saved", "saved", bytes), text("Cleaner", "cleaner", "prose")], "The spool is empty.", 2, true),
   losses: new Table("losses", [when("When", "time"), { title: "Partition", kind: "prose", value: (l) => `${l.topic}-${l.partition}` }, { title: "What", kind: "prose", value: (l) => l.kind.replaceAll("_", " ") },
     { title: "Offsets", kind: "wide", value: (l) => l.from, show: (from, l) => (l.to > from + 1 ? `${from}–${l.to - 1}` : from) }, number("Lost", "lost"), number("Repeated", "repeated", count, "wide")], "None.", 0, true),
@@ -41,7 +41,9 @@ const tables = {
 };
 
 function readiness(g) {
+  if (g.unknown) return "unknown: it could not be checked lately";
   if (g.not_ready) return `not ready: ${g.not_ready}`;
+  if (g.not_synced) return "ready, but only from the offsets that were saved last";
   return g.shortfall ? `ready, ${count(g.shortfall)} offsets ahead of the copy` : g.inexact ? "ready, may repeat records" : "ready, exact";
 }
 
@@ -67,6 +69,7 @@ function route(link) {
 function notices() {
   const notice = (kind, title, ...lines) => el("div", `card notice ${kind}`, el("h2", "", title), ...lines.filter(Boolean).map((line, i) => el("p", i ? "quiet" : "", line)));
   const all = overview.clusters.filter((c) => !c.up).map((c) => notice("bad", `${c.name} is down, last reached ${ago(c.last_contact)}`, c.error));
+  all.push(...overview.concerns.map((c) => notice("bad", c.title, c.cause, `Remedy: ${c.remedy}`)));
   const failing = Map.groupBy(overview.topics.filter((t) => t.state !== "running" && t.cause), (t) => `${states.indexOf(t.state)} ${t.target} ${t.remedy}`);
   for (const key of [...failing.keys()].sort().slice(0, 4)) {
     const [t, ...others] = failing.get(key), subject = others.length ? `${t.topic} and ${others.length} more are` : `${t.topic} is`;
@@ -82,6 +85,7 @@ function verdict() {
   if (overview.clusters.some((c) => !c.up)) return ["A cluster is down", "bad"];
   if (!worst) return ["No topic matches", "warn"];
   if (worst !== "running") return [`${count(lanes)} ${lanes === 1 ? "lane" : "lanes"} ${worst}`, tone(worst)];
+  if (overview.concerns.length) return [overview.concerns[0].title, "bad"];
   return wait === Infinity ? ["Lag is unknown", "warn"] : wait > 10 ? [`${duration(wait)} behind`, "warn"] : ["All lanes are current", "good"];
 }
 
@@ -110,6 +114,7 @@ function show() {
     const c = cleaning.get(`${t.source} ${t.topic}`);
     return { ...t, saved: t.recompression_saved_bytes + (c?.saved_bytes ?? 0), cleaner: c ? c.error || `${c.state.replace("_", " ")}, ${Math.round(100 * c.dirty_ratio)}% dirty` : "" };
   }));
+  tables.groups.empty = o.group_syncs.some((s) => s.outdated) ? "Unknown: the groups could not be read." : "No consumer group is synced.";
   for (const name of ["groups", "losses", "fleet", "drift"]) tables[name].show(o[name]);
   for (const name of ["fleet", "drift"]) byId(name).parentElement.hidden = o[name].length === 0;
 }
@@ -134,7 +139,7 @@ async function showPartitions() {
 async function refresh() {
   try {
     const fresh = await get("api/overview");
-    for (const list of ["links", "topics", "groups", "losses", "fleet", "drift", "cleaner", "group_syncs", "drills", "history"]) fresh[list] ??= [];
+    for (const list of ["links", "topics", "groups", "losses", "fleet", "drift", "cleaner", "group_syncs", "drills", "history", "concerns"]) fresh[list] ??= [];
     overview = fresh;
     show();
     await showPartitions();

@@ -75,7 +75,7 @@ function shape(tag, attributes, text = "") {
   return node;
 }
 
-// chart draws a line for each link. An unknown value leaves a gap.
+// chart draws a line for each link. An unknown value leaves a gap, and an outage is shaded.
 export function chart(id, histories, field, format) {
   const host = document.getElementById(id), width = host.clientWidth, left = 52, top = 12, bottom = 130;
   const points = histories.flatMap((h) => h.points ?? []);
@@ -90,6 +90,8 @@ export function chart(id, histories, field, format) {
   svg.append(shape("text", { x: left, y: 146 }, `${duration((last - first) / 1000)} ago`), shape("text", { x: width, y: 146, "text-anchor": "end" }, "now"));
   const legend = el("p", "legend");
   histories.forEach((h, i) => {
+    const outages = (h.points ?? []).map((p, at, all) => (p.outage ? `M${x(p.time).toFixed(1)} ${top}H${x(all[at + 1]?.time ?? last).toFixed(1)}V${bottom}H${x(p.time).toFixed(1)}Z` : "")).join("");
+    if (outages) svg.append(shape("path", { class: "outage", d: outages }));
     const line = (h.points ?? []).map((p, at, all) => (p[field] == null ? "" : `${all[at - 1]?.[field] == null ? "M" : "L"}${x(p.time).toFixed(1)} ${y(p[field]).toFixed(1)}`));
     svg.append(shape("path", { class: `s${i % 4}`, d: line.join("") }));
     legend.append(el("span", `s${i % 4}`, `${h.source} → ${h.target}: ${format(h.points?.at(-1)?.[field])}`));

@@ -5,6 +5,7 @@ package groups
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -27,8 +28,12 @@ import (
 	"mirrord/spool"
 )
 
-// saveEvery bounds how much a restart or a reload adds to the age of the last sync.
-const saveEvery = 30 * time.Second
+const (
+	// saveEvery bounds how much a restart or a reload adds to the age of the last sync.
+	saveEvery = 30 * time.Second
+	// roundTimeout is how long a round may take before the one before it counts as outdated.
+	roundTimeout = 20 * time.Second
+)
 
 // Options describes one link's group sync.
 type Options struct {
@@ -52,11 +57,14 @@ type Service struct {
 
 	mu     sync.Mutex
 	report status.GroupSync
+	// roundEnded is when the last round did, or when the service was made.
+	roundEnded time.Time
 }
 
 // NewService starts from the time of the last sync that the spool has.
 func NewService(opt Options) *Service {
 	s := &Service{Options: opt, report: status.GroupSync{Source: opt.Source.Kafka().Name, Target: opt.Cluster.Name}}
+	s.roundEnded = time.Now()
 	data, _ := opt.Spool.Note(s.report.Source, s.noteName()) // without it there has been none
 	if json.Unmarshal(data, &s.saved) == nil {
 		s.report.LastSuccess = new(s.saved)
@@ -71,11 +79,25 @@ func (s *Service) Enabled() bool {
 	return slices.ContainsFunc(s.Mirrors, func(m *config.Mirror) bool { return m.Groups != nil })
 }
 
-// Status reports on the last round.
+// Status reports on the last round, and on why the one under way may not end.
 func (s *Service) Status() status.GroupSync {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.report
+	report := s.report
+	age := time.Since(s.roundEnded)
+	s.mu.Unlock()
+
+	targetDown := s.Cluster.Down()
+	sourceDown := s.Source.Contact().Err
+	switch {
+	case targetDown != nil:
+		report.Error = targetDown.Error()
+	case sourceDown != nil:
+		report.Error = sourceDown.Error()
+	case age > s.Refresh+roundTimeout:
+		report.Error = fmt.Sprintf("no round of group sync has ended for %s", age.Round(time.Second))
+	}
+	report.Outdated = report.Outdated || targetDown != nil || age > s.Refresh+roundTimeout
+	return report
 }
 
 // Run syncs until ctx ends, if the service is enabled.
@@ -127,7 +149,15 @@ func (s *Service) round(ctx context.Context, store *state.Store, sync *Sync, che
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.report.Groups = moved
+	s.roundEnded = time.Now()
+	s.report.Error = ""
+	if err != nil {
+		s.report.Error = err.Error()
+	}
+	s.report.Outdated = err != nil && moved == nil
+	if !s.report.Outdated {
+		s.report.Groups = moved
+	}
 	if lastSuccess != nil {
 		s.report.LastSuccess = lastSuccess
 	}

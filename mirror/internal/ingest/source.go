@@ -257,8 +257,14 @@ func (s *Source) Kafka() *kafka.Cluster { return s.cluster }
 // Contact tells how the latest look at the source went.
 func (s *Source) Contact() Contact {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.contact
+	contact := s.contact
+	s.mu.Unlock()
+
+	// Discovery may be waiting for a cluster that hangs, or not be due for a long time.
+	if contact.Tried && contact.Err == nil {
+		contact.Err = s.cluster.Down()
+	}
+	return contact
 }
 
 // Topic gives what is known of a topic.
@@ -296,6 +302,7 @@ func (s *Source) Pace() time.Duration {
 func (s *Source) Run(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
+	wg.Go(func() { s.cluster.Watch(ctx) })
 	wg.Go(func() { s.watchStalls(ctx) })
 	wg.Go(func() { s.keepArrivals(ctx) })
 

@@ -59,7 +59,7 @@ func (t *Tracker) addLag(l *tracked, f *status.Figures, source ingest.View, logs
 		f.LagSeconds = &known.drain
 	}
 
-	stale := time.Since(source.Seen) > t.Source.StaleAfter() || t.Source.Contact().Err != nil || t.Source.Kafka().Doubt() != nil
+	stale := time.Since(source.Seen) > t.Source.StaleAfter() || t.Source.Contact().Err != nil
 	hidden := kafka.Is(source.LastError, kafka.ErrTopicAuthorizationFailed) && known.unfetched == 0
 	if stale || hidden || errors.Is(source.LastError, ingest.ErrTopicGone) {
 		return

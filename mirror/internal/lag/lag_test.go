@@ -12,6 +12,7 @@ import (
 	"mirrord/internal/status"
 	"mirrord/internal/vfs/memfs"
 	"mirrord/mirror/internal/ingest"
+	"mirrord/mirror/internal/lane"
 	"mirrord/spool"
 	"mirrord/spool/batch"
 )
@@ -94,27 +95,33 @@ func TestTheTimeToCatchUp(t *testing.T) {
 	}
 }
 
-func TestARunningLaneShowsAProblemBeforeTheSpool(t *testing.T) {
+func TestALaneShowsWhatItCannotSeeItself(t *testing.T) {
 	down := errors.New("connection refused")
+	failing := func(err error) ingest.View { return ingest.View{LastError: err} }
+	running := status.Condition{State: status.Running}
+	slow := status.Condition{State: status.Starting, Since: time.Now().Add(-time.Minute)}
+	retrying := status.Condition{State: status.Retrying, Cause: "it is down", Remedy: lane.CheckTheTarget}
 
 	for name, c := range map[string]struct {
-		source ingest.View
-		target error
+		own    status.Condition
+		around surroundings
 		state  status.State
 		remedy string
 	}{
-		"none":                {state: status.Running},
-		"a full spool":        {source: ingest.View{LastError: spool.ErrFull}, state: status.Waiting, remedy: "spool.max_bytes"},
-		"too large a batch":   {source: ingest.View{LastError: batch.ErrTooLarge}, state: status.Blocked, remedy: "raise memory"},
-		"a missing ACL":       {source: ingest.View{LastError: kafka.ErrTopicAuthorizationFailed}, state: status.Blocked, remedy: "ACLs"},
-		"a dead source":       {source: ingest.View{LastError: down}, target: down, state: status.Waiting, remedy: "check the source"},
-		"an open transaction": {source: ingest.View{Stable: 3, End: 9}, state: status.Waiting, remedy: "commit or abort"},
-		"a dead target":       {target: down, state: status.Running, remedy: "check the target"},
+		"nothing":             {own: running, state: status.Running},
+		"a full spool":        {own: running, around: surroundings{source: failing(spool.ErrFull)}, state: status.Waiting, remedy: "spool.max_bytes"},
+		"too large a batch":   {own: running, around: surroundings{source: failing(batch.ErrTooLarge)}, state: status.Blocked, remedy: "raise memory"},
+		"a missing ACL":       {own: running, around: surroundings{source: failing(kafka.ErrTopicAuthorizationFailed)}, state: status.Blocked, remedy: "ACLs"},
+		"a dead source":       {own: running, around: surroundings{source: failing(down), targetErr: down}, state: status.Waiting, remedy: "check the source"},
+		"an open transaction": {own: running, around: surroundings{source: ingest.View{Stable: 3, End: 9}}, state: status.Waiting, remedy: "commit or abort"},
+		"a failed check":      {own: running, around: surroundings{targetErr: down}, state: status.Running, remedy: "check the target"},
+		"a dead target":       {own: running, around: surroundings{targetDown: down}, state: status.Retrying, remedy: "the spool holds"},
+		"and a full spool":    {own: retrying, around: surroundings{source: failing(spool.ErrFull)}, state: status.Retrying, remedy: "the spool is full"},
+		"a quick start":       {own: status.Condition{State: status.Starting, Since: time.Now()}, state: status.Starting},
+		"a slow one":          {own: slow, state: status.Starting, remedy: "the target's load"},
+		"under a quota":       {own: slow, around: surroundings{targetThrottles: down}, state: status.Starting, remedy: "consumer_byte_rate"},
 	} {
-		tracker := New(Options{})
-		tracker.TargetChecked(c.target)
-
-		got := tracker.upstream(status.Condition{State: status.Running}, c.source)
+		got := c.around.explain(c.own)
 		if got.State != c.state || !strings.Contains(got.Remedy, c.remedy) || (got.Cause == "") != (c.remedy == "") {
 			t.Errorf("%s: got %+v", name, got)
 		}

@@ -4,15 +4,11 @@ package lag
 
 import (
 	"errors"
-	"fmt"
-	"time"
 
-	"mirrord/internal/kafka"
 	"mirrord/internal/status"
 	"mirrord/mirror/internal/ingest"
 	"mirrord/mirror/internal/lane"
 	"mirrord/spool"
-	"mirrord/spool/batch"
 )
 
 // Bare is a lane's status with nothing but its names.
@@ -22,7 +18,7 @@ func Bare(l *lane.Lane, target string) status.Lane {
 
 func (t *Tracker) status(l *tracked) status.Lane {
 	snapshot := l.Snapshot()
-	s := Bare(l.Lane, t.TargetName)
+	s := Bare(l.Lane, t.Target.Name)
 	s.Condition = snapshot.Condition
 	if snapshot.Phase == lane.OwnedElsewhere {
 		s.Remote = true
@@ -47,13 +43,20 @@ func (t *Tracker) status(l *tracked) status.Lane {
 		DeliveredBytes:   snapshot.Bytes,
 		LostRecords:      snapshot.Lost,
 		RepeatedRecords:  snapshot.Repeated,
-		RecordsPerSecond: rates.recordRate,
-		BytesPerSecond:   rates.byteRate,
 	}
 
-	source := l.partition.View()
-	if s.State == status.Running {
-		s.Condition = t.upstream(s.Condition, source)
+	// A rate is an average over the past, which says nothing of a lane that has stopped.
+	around := t.surroundings(l)
+	if snapshot.State == status.Running && around.targetDown == nil {
+		s.RecordsPerSecond = rates.recordRate
+		s.BytesPerSecond = rates.byteRate
+	}
+
+	source := around.source
+	s.SpoolFull = errors.Is(source.LastError, spool.ErrFull)
+	s.Condition = around.explain(s.Condition)
+	if since, lasts := t.earlier[s.State]; lasts && !l.hasRun.Load() {
+		s.Since = since
 	}
 	logs := l.partition.Logs()
 	if len(logs) == 0 {
@@ -72,39 +75,4 @@ func (t *Tracker) status(l *tracked) status.Lane {
 	delivering := snapshot.State == status.Running || snapshot.State == status.Fenced
 	s.Done = snapshot.Verified && at == len(logs)-1 && reached && delivering
 	return s
-}
-
-// upstream shows a problem before the spool, on a running lane that has none of its own.
-func (t *Tracker) upstream(running status.Condition, source ingest.View) status.Condition {
-	err := source.LastError
-	c := status.Condition{State: status.Waiting, Since: source.Since}
-	if err != nil {
-		c.Cause = err.Error()
-	}
-
-	targetErr := t.targetErr.Load()
-	switch {
-	case errors.Is(err, spool.ErrFull):
-		c.Cause = "the spool is full, so fetching is paused until the slowest target catches up"
-		c.Remedy = "fix the target that is behind, or raise spool.max_bytes"
-	case errors.Is(err, batch.ErrTooLarge):
-		c.State = status.Blocked
-		c.Remedy = "raise memory, or set compression: keep for the topic"
-	case kafka.Is(err, kafka.ErrTopicAuthorizationFailed) || kafka.Refusal(err) != nil:
-		c.State = status.Blocked
-		c.Remedy = "correct the ACLs or the credentials on the source"
-	case err != nil:
-		c.Remedy = "check the source and the spool's disk"
-	case source.Stable < source.End && time.Since(source.StableSince) > noteworthy:
-		c.Since = source.StableSince
-		c.Cause = fmt.Sprintf("an open transaction on the source holds back the offsets from %d on", source.Stable)
-		c.Remedy = "commit or abort it; `kafka-transactions find-hanging` names its producer"
-	case targetErr != nil && *targetErr != nil:
-		c = running
-		c.Cause = "idle, but the target's last check failed: " + (*targetErr).Error()
-		c.Remedy = "check the target"
-	default:
-		c = running
-	}
-	return c
 }

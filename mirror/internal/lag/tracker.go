@@ -9,23 +9,23 @@ import (
 	"sync/atomic"
 	"time"
 
+	"mirrord/internal/kafka"
 	"mirrord/internal/notice"
 	"mirrord/internal/pause"
 	"mirrord/internal/status"
 	"mirrord/mirror/internal/ingest"
 	"mirrord/mirror/internal/lane"
+	"mirrord/spool"
 )
 
-const (
-	historyPoints = 360
-	// Problems that pass within noteworthy are not logged.
-	noteworthy = 2 * time.Second
-)
+// Problems that pass within noteworthy are not logged.
+const noteworthy = 2 * time.Second
 
 // Options describes one link's tracker.
 type Options struct {
-	Source     *ingest.Source
-	TargetName string
+	Source *ingest.Source
+	Target *kafka.Cluster
+	Spool  *spool.Spool
 	// Daemon is this daemon's name in its fleet, if it is in one.
 	Daemon string
 	// Remote gives what another daemon last said of a lane, or nil. It is needed only in a fleet.
@@ -38,6 +38,8 @@ type Options struct {
 type Tracker struct {
 	Options
 	targetErr atomic.Pointer[error]
+	// earlier is how the last run left each state of an outage.
+	earlier outages
 
 	mu      sync.Mutex
 	lanes   []*tracked // only ever appended to, or replaced
@@ -48,14 +50,20 @@ type Tracker struct {
 type tracked struct {
 	*lane.Lane
 	partition *ingest.Partition
+	// hasRun says that the lane has been seen running since the start.
+	hasRun atomic.Bool
 
 	mu     sync.Mutex
 	rates  rates
 	oldest oldestRecord
 }
 
-// New makes a tracker without lanes.
-func New(opt Options) *Tracker { return &Tracker{Options: opt} }
+// New makes a tracker without lanes, which goes on from the history in the spool.
+func New(opt Options) *Tracker {
+	t := &Tracker{Options: opt}
+	t.restore()
+	return t
+}
 
 // Add begins to report on a lane.
 func (t *Tracker) Add(l *lane.Lane, partition *ingest.Partition) {
@@ -99,20 +107,17 @@ func (t *Tracker) statusOf(report []status.Lane, lanes []*tracked) []status.Lane
 	return report
 }
 
-// History gives the link's recent lag and throughput.
-func (t *Tracker) History() status.History {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return status.History{Source: t.Source.Kafka().Name, Target: t.TargetName, Points: slices.Clone(t.history)}
-}
-
 // Run samples the lanes until ctx ends. It asks no broker, so a dead one cannot stop it.
 func (t *Tracker) Run(ctx context.Context) {
 	var report []status.Lane
+	saver := historySaver{tracker: t, savedAt: time.Now(), outages: t.earlier}
+	defer saver.save()
+
 	for pause.For(ctx, t.Tick) {
 		lanes := t.all()
 		report = t.statusOf(report, lanes)
 		t.sample(lanes, report)
+		saver.update(report)
 		for _, state := range status.States() {
 			if status.TraitsOf(state).Shared {
 				t.logShared(ctx, state, report)
@@ -127,6 +132,9 @@ func (t *Tracker) sample(lanes []*tracked, report []status.Lane) {
 	total := status.NoFigures()
 	for i, l := range lanes {
 		total.Add(report[i].Figures)
+		if report[i].State == status.Running {
+			l.hasRun.Store(true)
+		}
 		if !report[i].Remote {
 			l.mu.Lock()
 			l.rates.sample(&report[i].Figures, now)
@@ -134,15 +142,13 @@ func (t *Tracker) sample(lanes []*tracked, report []status.Lane) {
 		}
 	}
 
-	point := status.Point{
+	t.addPoint(status.Point{
 		Time:             now.UnixMilli(),
 		LagRecords:       total.LagRecords,
 		LagSeconds:       total.LagSeconds,
 		RecordsPerSecond: total.RecordsPerSecond,
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.history = append(t.history[max(0, len(t.history)+1-historyPoints):], point)
+		Outage:           t.Target.Down() != nil || t.Source.Contact().Err != nil,
+	})
 }
 
 // logShared logs, in one line, a state that many lanes tend to share.
@@ -151,7 +157,7 @@ func (t *Tracker) logShared(ctx context.Context, state status.State, report []st
 	count := 0
 	for i := range report {
 		l := &report[i]
-		if l.State != state || l.Remote || time.Since(l.Since) < noteworthy {
+		if l.State != state || l.Cause == "" || l.Remote || time.Since(l.Since) < noteworthy {
 			continue
 		}
 		if first == nil {

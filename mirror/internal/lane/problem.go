@@ -31,6 +31,9 @@ func (p *Problem) Condition() status.Condition {
 	return status.Condition{State: p.State, Cause: p.Error(), Remedy: p.Remedy, Awaits: string(p.Awaits)}
 }
 
+// CheckTheTarget is the remedy for a target that fails for no known reason.
+const CheckTheTarget = "check the target; the spool holds the records meanwhile"
+
 // Promotion is the problem of a lane that has been failed over.
 var Promotion = &Problem{
 	State:  status.Promoted,
@@ -98,7 +101,7 @@ func problemOf(err error) *Problem {
 		remedy := "correct the source's brokers, or give the new cluster a new name in the configuration"
 		return &Problem{State: status.Halted, Cause: err, Remedy: remedy}
 	default:
-		return &Problem{State: status.Retrying, Cause: err, Remedy: "check the target; the spool holds the records meanwhile"}
+		return &Problem{State: status.Retrying, Cause: err, Remedy: CheckTheTarget}
 	}
 }
 

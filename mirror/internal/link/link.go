@@ -150,7 +150,7 @@ func (k *Link) wireServices(refresh time.Duration) {
 	})
 	env.Topics = k.topics
 
-	tracking := lag.Options{Source: k.Ingest, TargetName: k.Target, Tick: env.Tick, Notices: env.Notices}
+	tracking := lag.Options{Source: k.Ingest, Target: k.cluster, Spool: k.Spool, Tick: env.Tick, Notices: env.Notices}
 	if k.Config.Fleet != "" {
 		k.fleet = fleet.New(fleet.Options{
 			Config:       k.Config,
@@ -228,7 +228,8 @@ func (k *Link) Run(ctx context.Context) {
 
 	// Each has a loop of its own, so that one that waits for a dead broker stops no other.
 	services := []func(context.Context){
-		k.checkpoints.Run, k.lag.Run, k.topics.SyncConfigs, k.topics.SyncACLs, k.groups.Run, k.committer.Run, k.watch, k.keepReporting,
+		k.checkpoints.Run, k.lag.Run, k.topics.SyncConfigs, k.topics.SyncACLs, k.groups.Run, k.committer.Run,
+		k.cluster.Watch, k.watch, k.keepReporting,
 	}
 	if k.fleet != nil {
 		services = append(services, k.fleet.Run)

@@ -1,0 +1,63 @@
+package status
+
+// What keeps a report from being green, beside its clusters and the states of its lanes.
+// The status command and the page both go by this.
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Concern is one thing that an operator should see first.
+type Concern struct {
+	Title  string `json:"title"`
+	Cause  string `json:"cause"`
+	Remedy string `json:"remedy"`
+}
+
+// Concerns lists a report's, gravest first.
+func Concerns(r Report) []Concern {
+	all := fullSpool(r.Lanes)
+	for _, sync := range r.GroupSyncs {
+		all = append(all, unsyncedGroups(sync)...)
+	}
+	return all
+}
+
+// andMore names the first of count things.
+func andMore(first string, count int) string {
+	if count == 1 {
+		return first
+	}
+	return fmt.Sprintf("%s, and %d more", first, count-1)
+}
+
+func fullSpool(lanes []Lane) []Concern {
+	at := slices.IndexFunc(lanes, func(l Lane) bool { return l.SpoolFull })
+	if at < 0 {
+		return nil
+	}
+	return []Concern{{
+		Title:  "The spool is full",
+		Cause:  fmt.Sprintf("fetching has stopped, for one on %s-%d, so newer records last only as long as the source keeps them", lanes[at].Topic, lanes[at].Partition),
+		Remedy: "fix the target that is behind, free the disk, or raise spool.max_bytes and send SIGHUP",
+	}}
+}
+
+// unsyncedGroups passes over groups with members on the target, which have moved there.
+func unsyncedGroups(sync GroupSync) []Concern {
+	title := "Consumer groups are not synced to " + sync.Target
+	if sync.Error != "" {
+		return []Concern{{Title: title, Cause: sync.Error, Remedy: "fix that; until then a failover uses the offsets that were saved last"}}
+	}
+
+	left := slices.DeleteFunc(slices.Clone(sync.Groups), func(g Group) bool { return g.Live || g.Exception() == "" })
+	if len(left) == 0 {
+		return nil
+	}
+	return []Concern{{
+		Title:  title,
+		Cause:  andMore(fmt.Sprintf("group %.200q (%s)", left[0].Group, left[0].Exception()), len(left)),
+		Remedy: "fix that, or take a group that nobody uses out of `groups`; `mirrord status --json` lists them all",
+	}}
+}
