@@ -132,6 +132,18 @@ func TestTheStatusPage(t *testing.T) {
 	b.click("#topics td button")
 	b.awaitText("#partitions tbody tr", "blocked", "source offset 50")
 	b.look("phone", 390, "light")
+
+	s.west.configure(payments.name, "max.message.bytes", "2000000")
+	b.awaitText("#verdict", "Records were lost or repeated")
+	s.command("lane", "acknowledge").expect(0)
+	b.awaitText("#verdict", "All lanes are current")
+
+	s.west.proxy.Down()
+	b.awaitText("#groups", "billing", "unknown")
+	b.awaitText("#flow", "0 per second")
+	await(t, func() error {
+		return wantEqual("the outage is shaded", b.eval(`document.querySelectorAll("#lag-chart .outage").length`), "1")
+	})
 	d.Kill()
 	b.awaitText("#verdict", "No answer since")
 }

@@ -95,10 +95,11 @@ type (
 
 // The actions. The cleaner takes only the first two.
 const (
-	ActionPause  = control.Pause
-	ActionResume = control.Resume
-	ActionSkip   = control.Skip
-	ActionReseed = control.Reseed
+	ActionPause       = control.Pause
+	ActionResume      = control.Resume
+	ActionSkip        = control.Skip
+	ActionReseed      = control.Reseed
+	ActionAcknowledge = control.Acknowledge
 )
 
 // The results of the functions that need no Daemon.

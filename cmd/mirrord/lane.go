@@ -17,7 +17,8 @@ func newLane() *cobra.Command {
 		newLaneAction(control.Pause, "Stop delivering, also across restarts; fetching continues"),
 		newLaneAction(control.Resume, "Resume partitions that were paused, or that on_loss halted"),
 		newLaneAction(control.Skip, "Skip the record that blocks a partition, keep it in a file and record it as lost"),
-		newLaneAction(control.Reseed, "Fill a rebuilt target again, from the earliest record there is"))
+		newLaneAction(control.Reseed, "Fill a rebuilt target again, from the earliest record there is"),
+		newLaneAction(control.Acknowledge, "Take recorded losses and repeats out of the headline; they stay listed"))
 }
 
 func newLaneAction(action control.Action, short string) *cobra.Command {
@@ -68,5 +69,14 @@ func printOutcomes(w io.Writer, c control.LaneCommand, outcomes []control.LaneOu
 			result = "would " + string(c.Action)
 		}
 		fmt.Fprintf(w, "%s\t%s\t%s\t%d\t%s\t%s\n", o.Lane.Source, o.Lane.Target, o.Lane.Topic, o.Lane.Partition, o.Lane.State, result)
+	}
+
+	if c.Action != control.Acknowledge {
+		return
+	}
+	for _, o := range outcomes {
+		for _, loss := range o.Lane.Unacknowledged() {
+			fmt.Fprintln(w, printable(o.Lane.Describe(loss)))
+		}
 	}
 }

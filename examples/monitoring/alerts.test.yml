@@ -102,6 +102,18 @@ tests:
       - {series: 'mirrord_last_loss_timestamp_seconds{job="mirrord",instance="m",source="east",target="west",topic="orders"}', values: '0x40'}
     alert_rule_test:
       - {alertname: MirrordRecordsLost, eval_time: 10m, exp_alerts: []}
+  - name: MirrordLossUnacknowledged fires
+    interval: 1m
+    input_series:
+      - {series: 'mirrord_unacknowledged_losses{job="mirrord",instance="m",source="east",target="west",topic="orders"}', values: '1x120'}
+    promql_expr_test:
+      - {expr: 'max(ALERTS{alertname="MirrordLossUnacknowledged",alertstate="firing"})', eval_time: 2h, exp_samples: [{value: 1}]}
+  - name: MirrordLossUnacknowledged is quiet
+    interval: 1m
+    input_series:
+      - {series: 'mirrord_unacknowledged_losses{job="mirrord",instance="m",source="east",target="west",topic="orders"}', values: '1x60 0x60'}
+    alert_rule_test:
+      - {alertname: MirrordLossUnacknowledged, eval_time: 2h, exp_alerts: []}
   - name: MirrordSpoolFilling fires
     interval: 15s
     input_series:

@@ -96,6 +96,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} sees {{ $value }} lanes of its fleet that no daemon reports on."
           runbook: docs/runbook.md#mirrordlanesunattended
+      - alert: MirrordLossUnacknowledged
+        expr: mirrord_unacknowledged_losses > 0
+        for: 30m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Nobody has acknowledged a loss or a repeat of {{ $labels.topic }} on {{ $labels.target }}."
+          runbook: docs/runbook.md#mirrordlossunacknowledged
       - alert: MirrordTopicFillsSpool
         expr: mirrord_spool_bytes / on (job, instance) group_left mirrord_spool_max_bytes > 0.5
         for: 30s

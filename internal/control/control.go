@@ -15,6 +15,8 @@ const (
 	Resume Action = "resume"
 	Skip   Action = "skip"
 	Reseed Action = "reseed"
+	// Acknowledge takes a lane's losses out of the headline.
+	Acknowledge Action = "acknowledge"
 )
 
 // Selection chooses source partitions. An empty field accepts any value.

@@ -46,6 +46,7 @@ var (
 	lostRecords      = counter("lost_records_total", "Source offsets that will never be delivered. Survives restarts.", flow()...)
 	repeatedRecords  = counter("repeated_records_total", "Records that may be on the target twice. Survives restarts.", flow()...)
 	lastLoss         = gauge("last_loss_timestamp_seconds", "When records were last lost, duplicated or truncated on the source, or 0.", flow()...)
+	unacknowledged   = gauge("unacknowledged_losses", "Losses and repeats that no operator has acknowledged, up to ten a lane.", flow()...)
 	catchUp          = gauge("catch_up_seconds", "Time until the lag is gone. +Inf if it is not shrinking.", flow()...)
 	retention        = gauge("retention_headroom_seconds", "Time until the source removes a record that is not fetched.", flow()...)
 	incidents        = counter("incidents_total", "Incidents recorded in the state topic.", flow("kind")...)

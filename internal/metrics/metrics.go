@@ -86,6 +86,7 @@ func (s sink) flow(f *status.Flow) {
 		{deliveredRecords, float64(f.DeliveredRecords)}, {deliveredBytes, float64(f.DeliveredBytes)}, {recordRate, f.RecordsPerSecond},
 		{byteRate, f.BytesPerSecond}, {lostRecords, float64(f.LostRecords)}, {repeatedRecords, float64(f.RepeatedRecords)},
 		{lastLoss, max(0, seconds(&f.LastLoss))}, {catchUp, or(f.CatchUpSeconds, never)}, {retention, or(f.RetentionSeconds, never)},
+		{unacknowledged, float64(f.Unacknowledged)},
 	} {
 		s.put(m.family, m.value, labels...)
 	}

@@ -6,6 +6,7 @@ package status
 import (
 	"fmt"
 	"slices"
+	"time"
 )
 
 // Concern is one thing that an operator should see first.
@@ -17,7 +18,7 @@ type Concern struct {
 
 // Concerns lists a report's, gravest first.
 func Concerns(r Report) []Concern {
-	all := fullSpool(r.Lanes)
+	all := slices.Concat(unacknowledgedLosses(r.Lanes), fullSpool(r.Lanes))
 	for _, sync := range r.GroupSyncs {
 		all = append(all, unsyncedGroups(sync)...)
 	}
@@ -30,6 +31,35 @@ func andMore(first string, count int) string {
 		return first
 	}
 	return fmt.Sprintf("%s, and %d more", first, count-1)
+}
+
+func unacknowledgedLosses(lanes []Lane) []Concern {
+	var newest time.Time
+	var described string
+	count := 0
+	for i := range lanes {
+		for _, loss := range lanes[i].Unacknowledged() {
+			count++
+			if !loss.Time.Before(newest) {
+				newest = loss.Time
+				described = lanes[i].Describe(loss)
+			}
+		}
+	}
+	if count == 0 {
+		return nil
+	}
+	return []Concern{{
+		Title:  "Records were lost or repeated",
+		Cause:  andMore(described, count),
+		Remedy: "list them with `mirrord lane acknowledge --dry-run`, tell the topics' owners, and run it without that flag",
+	}}
+}
+
+// Describe puts one of the lane's losses in a line.
+func (l *Lane) Describe(loss Loss) string {
+	return fmt.Sprintf("%s-%d to %s: %s at %s, from source offset %d up to %d (%d lost, %d repeated)",
+		l.Topic, l.Partition, l.Target, loss.Kind, loss.Time.UTC().Format(time.RFC3339), loss.From, loss.To, loss.Lost, loss.Repeated)
 }
 
 func fullSpool(lanes []Lane) []Concern {

@@ -80,6 +80,18 @@ type Loss struct {
 	To       int64     `json:"to"`
 	Lost     int64     `json:"lost"`
 	Repeated int64     `json:"repeated"`
+	// Acknowledged says that an operator has taken it out of the headline.
+	Acknowledged bool `json:"acknowledged,omitempty"`
+}
+
+// NewestLoss gives the time of the latest, or zero.
+func NewestLoss(losses []Loss) (newest time.Time) {
+	for _, loss := range losses {
+		if loss.Time.After(newest) {
+			newest = loss.Time
+		}
+	}
+	return newest
 }
 
 // History is one link's recent past.

@@ -39,6 +39,8 @@ type Flow struct {
 	States    map[State]int    `json:"states"`
 	Incidents map[string]int64 `json:"-"`
 	LastLoss  time.Time        `json:"-"`
+	// Unacknowledged counts the losses that are in the headline.
+	Unacknowledged int `json:"-"`
 }
 
 // Flows adds up lanes for each link or, with byTopic, for each topic on it.
@@ -61,6 +63,7 @@ func Flows(lanes []Lane, byTopic bool) []*Flow {
 		for kind, n := range l.Incidents {
 			f.Incidents[kind] += n
 		}
+		f.Unacknowledged += len(l.Unacknowledged())
 		for _, loss := range l.Losses {
 			if loss.Time.After(f.LastLoss) {
 				f.LastLoss = loss.Time

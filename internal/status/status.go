@@ -2,7 +2,10 @@
 // HTTP endpoints and the command line. Its JSON names are a public interface.
 package status
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Condition is a state with its reason.
 type Condition struct {
@@ -44,6 +47,11 @@ type Lane struct {
 
 	// Done says that all the source held when the daemon started is delivered.
 	Done bool `json:"-"`
+}
+
+// Unacknowledged gives the lane's losses that are still in the headline.
+func (l *Lane) Unacknowledged() []Loss {
+	return slices.DeleteFunc(slices.Clone(l.Losses), func(loss Loss) bool { return loss.Acknowledged })
 }
 
 // Topic is one source topic's part of the spool.

@@ -35,7 +35,8 @@ const tables = {
     show: (words, g) => el("span", g.not_ready ? "bad" : g.unknown || g.not_synced || g.shortfall || g.inexact ? "warn" : "good", words) }], "No consumer group is synced.", 3),
   spool: new Table("spool", [text("Topic", "topic", "prose"), text("Class", "class", "wide"), number("Size", "bytes", bytes), number("Saved", "saved", bytes), text("Cleaner", "cleaner", "prose")], "The spool is empty.", 2, true),
   losses: new Table("losses", [when("When", "time"), { title: "Partition", kind: "prose", value: (l) => `${l.topic}-${l.partition}` }, { title: "What", kind: "prose", value: (l) => l.kind.replaceAll("_", " ") },
-    { title: "Offsets", kind: "wide", value: (l) => l.from, show: (from, l) => (l.to > from + 1 ? `${from}–${l.to - 1}` : from) }, number("Lost", "lost"), number("Repeated", "repeated", count, "wide")], "None.", 0, true),
+    { title: "Offsets", kind: "wide", value: (l) => l.from, show: (from, l) => (l.to > from + 1 ? `${from}–${l.to - 1}` : from) }, number("Lost", "lost"), number("Repeated", "repeated", count, "wide"),
+    { title: "Acknowledged", kind: "wide", value: (l) => (l.acknowledged ? "yes" : "no") }], "None.", 0, true),
   fleet: new Table("fleet", [text("Daemon", "name", "prose"), text("Target", "target"), text("State", "state"), number("Lanes", "lanes"), number("Records/s", "records_per_second")], ""),
   drift: new Table("drift", [text("Topic", "target_topic", "prose"), text("Config", "setting"), text("Source", "on_source"), text("Target", "on_target")], ""),
 };

@@ -91,9 +91,9 @@ export function chart(id, histories, field, format) {
   const legend = el("p", "legend");
   histories.forEach((h, i) => {
     const outages = (h.points ?? []).map((p, at, all) => (p.outage ? `M${x(p.time).toFixed(1)} ${top}H${x(all[at + 1]?.time ?? last).toFixed(1)}V${bottom}H${x(p.time).toFixed(1)}Z` : "")).join("");
-    if (outages) svg.append(shape("path", { class: "outage", d: outages }));
     const line = (h.points ?? []).map((p, at, all) => (p[field] == null ? "" : `${all[at - 1]?.[field] == null ? "M" : "L"}${x(p.time).toFixed(1)} ${y(p[field]).toFixed(1)}`));
     svg.append(shape("path", { class: `s${i % 4}`, d: line.join("") }));
+    if (outages) svg.append(shape("path", { class: "outage", d: outages }));
     legend.append(el("span", `s${i % 4}`, `${h.source} → ${h.target}: ${format(h.points?.at(-1)?.[field])}`));
   });
   host.replaceChildren(svg, legend);

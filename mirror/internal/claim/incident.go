@@ -27,6 +27,8 @@ type Incident struct {
 	To       int64        `json:"to"`
 	Lost     int64        `json:"lost,omitempty"`
 	Repeated int64        `json:"repeated,omitempty"`
+	// Acknowledged says that an operator has seen it.
+	Acknowledged bool `json:"acknowledged,omitempty"`
 }
 
 // Harmful reports whether the kind means that the copy is not the source's.

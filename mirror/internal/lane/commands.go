@@ -27,8 +27,8 @@ func (w *work) apply(ctx context.Context, command *Command) outcome {
 		held.Hold = claim.NoHold
 	case control.Skip:
 		out, err = w.skip(ctx, command)
-	case control.Reseed:
-		// Claiming has done it.
+	case control.Reseed, control.Acknowledge:
+		// Claiming has done the first, and the link does the second.
 	}
 
 	held.store().Save(held.Author)

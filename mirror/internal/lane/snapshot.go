@@ -5,18 +5,13 @@ package lane
 import (
 	"context"
 	"log/slog"
-	"maps"
 	"math"
-	"slices"
 	"time"
 
 	"mirrord/internal/status"
 	"mirrord/mirror/internal/claim"
 	"mirrord/mirror/internal/ingest"
 )
-
-// maxLosses bounds the losses that a lane shows.
-const maxLosses = 10
 
 // Checkpoint is what the spool remembers of a lane. It decides what may be released and
 // shown while the target is down, and never what is sent on a lane that has had a claim.
@@ -171,55 +166,4 @@ func (l *Lane) show(ctx context.Context, now status.Condition) {
 		attrs = append(attrs, slog.String("remedy", now.Remedy))
 		l.env.Notices.Post(key, slog.LevelError, "a lane is "+string(now.State), now.Cause, attrs...)
 	}
-}
-
-// report logs and counts an incident that has been recorded.
-func (l *Lane) report(incident claim.Incident) {
-	l.update(func(s *Snapshot) {
-		counts := map[string]int64{}
-		maps.Copy(counts, s.Incidents)
-		counts[string(incident.Kind)]++
-		s.Incidents = counts
-		s.Losses = withLosses(s.Losses, incident)
-	})
-
-	level := slog.LevelWarn
-	if incident.Kind.Harmful() {
-		level = slog.LevelError
-	}
-	l.logger().Log(context.Background(), level, incident.Kind.Describe(), "incident", incident.Kind,
-		"from", incident.From, "before", incident.To, "lost", incident.Lost, "repeated", incident.Repeated)
-}
-
-// restoreLosses shows the state topic's losses, unless the spool remembers newer ones.
-func (l *Lane) restoreLosses(incidents []claim.Incident) {
-	stored := withLosses(nil, incidents...)
-	newest := func(losses []status.Loss) time.Time {
-		if len(losses) == 0 {
-			return time.Time{}
-		}
-		return losses[len(losses)-1].Time
-	}
-
-	l.update(func(s *Snapshot) {
-		if newest(stored).After(newest(s.Losses)) {
-			s.Losses = stored
-		}
-	})
-}
-
-// withLosses gives a new list, since others may be reading the old one.
-func withLosses(losses []status.Loss, incidents ...claim.Incident) []status.Loss {
-	for _, i := range incidents {
-		loss := status.Loss{Kind: string(i.Kind), Time: i.Time, From: i.From, To: i.To, Lost: i.Lost, Repeated: i.Repeated}
-		listed := slices.ContainsFunc(losses, func(other status.Loss) bool {
-			return other.Kind == loss.Kind && other.Time.Equal(loss.Time)
-		})
-		if listed || !i.Kind.Harmful() && i.Lost == 0 {
-			continue
-		}
-		kept := losses[max(0, len(losses)+1-maxLosses):]
-		losses = append(slices.Clone(kept), loss)
-	}
-	return losses
 }

@@ -5,6 +5,10 @@ package link
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
 
 	"mirrord/internal/control"
 	"mirrord/internal/status"
@@ -19,15 +23,20 @@ func (k *Link) Command(ctx context.Context, c control.LaneCommand) []control.Lan
 
 	var outcomes []control.LaneOutcome
 	sent := map[int]*lane.Command{} // by index in outcomes
+	seen := map[int]seenLosses{}
 	k.lag.Each(func(l *lane.Lane, s status.Lane) {
 		if !c.Selects(s.Source, s.Topic, s.Partition) {
 			return
 		}
 
 		outcome := control.LaneOutcome{Lane: s, Applies: applies(c, s)}
-		if outcome.Applies && s.Remote {
+		switch {
+		case outcome.Applies && s.Remote:
 			outcome.Error = "daemon " + cmp.Or(s.Daemon, "of another host") + " carries it; run this there"
-		} else if outcome.Applies && !c.DryRun {
+		case !outcome.Applies || c.DryRun:
+		case c.Action == control.Acknowledge:
+			seen[len(outcomes)] = seenLosses{lane: l, until: status.NewestLoss(s.Losses)}
+		default:
 			sent[len(outcomes)] = l.Send(lane.Command{Action: c.Action, Offset: c.Offset, SeenAt: s.NextOffset})
 		}
 		outcomes = append(outcomes, outcome)
@@ -38,7 +47,45 @@ func (k *Link) Command(ctx context.Context, c control.LaneCommand) []control.Lan
 			outcomes[i].Error = err.Error()
 		}
 	}
+	if err := k.acknowledge(ctx, slices.Collect(maps.Values(seen))); err != nil {
+		for i := range seen {
+			outcomes[i].Error = err.Error()
+		}
+	}
 	return outcomes
+}
+
+// seenLosses is those that a command has shown. One that is recorded meanwhile is not among them.
+type seenLosses struct {
+	lane  *lane.Lane
+	until time.Time
+}
+
+// acknowledge needs no claim, so it works on a lane in any phase.
+func (k *Link) acknowledge(ctx context.Context, all []seenLosses) error {
+	if len(all) == 0 {
+		return nil
+	}
+	session, err := k.env.Target.Connect(ctx)
+	if err == nil {
+		err = session.Store.Sync(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("the target must be reachable: %w", err)
+	}
+
+	for _, seen := range all {
+		session.Store.Acknowledge(seen.lane.Key(), seen.until)
+	}
+	if err := session.Store.Sync(ctx); err != nil {
+		return err
+	}
+
+	for _, seen := range all {
+		seen.lane.Acknowledge(seen.until)
+	}
+	k.Log.Info("an operator acknowledged losses", "lanes", len(all))
+	return nil
 }
 
 // applies reports whether a command would change a lane, which makes each safe to repeat.
@@ -46,6 +93,8 @@ func applies(c control.LaneCommand, s status.Lane) bool {
 	switch {
 	case c.Action == control.Pause:
 		return status.TraitsOf(s.State).Pausable
+	case c.Action == control.Acknowledge:
+		return len(s.Unacknowledged()) > 0
 	case s.State == status.Promoted && c.Topic == "":
 		return false // too grave to come of a command for all lanes
 	default:

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"time"
 
 	"mirrord/mirror/internal/claim"
 	"mirrord/mirror/internal/offsetmap"
@@ -218,4 +219,21 @@ func (r *laneRecords) sortedIncidents() []claim.Incident {
 	return slices.SortedFunc(maps.Values(r.incidents), func(a, b claim.Incident) int {
 		return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.From, b.From), cmp.Compare(a.Kind, b.Kind))
 	})
+}
+
+// Acknowledge queues the mark on a lane's incidents up to a time. Each keeps its key, whichever
+// release wrote that.
+func (s *Store) Acknowledge(lane claim.Lane, until time.Time) {
+	marked := map[string][]byte{}
+	s.mu.RLock()
+	if records := s.lanes[lane]; records != nil {
+		for name, incident := range records.incidents {
+			if !incident.Acknowledged && !incident.Time.After(until) {
+				incident.Acknowledged = true
+				marked[laneKey(kindIncident, lane)+"/"+name] = marshal(incident)
+			}
+		}
+	}
+	s.mu.RUnlock()
+	s.put(marked)
 }

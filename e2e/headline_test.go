@@ -1,0 +1,73 @@
+package e2e
+
+// What keeps the headline from being green, though every lane runs.
+
+import (
+	"testing"
+
+	"mirrord/internal/status"
+)
+
+// loseTen lets the source delete ten records while no daemon runs.
+func (s *scene) loseTen(tp *topic) {
+	tp.fill(10)
+	s.east.deleteRecords(tp.name, 0, s.east.end(tp.name, 0))
+}
+
+func (s *scene) awaitStatus(code int, parts ...string) {
+	s.t.Helper()
+	await(s.t, func() error {
+		got := s.command("status")
+		if err := wantText(got.stdout, parts...); err != nil {
+			return err
+		}
+		return wantEqual("exit code after "+got.stdout, got.code, code)
+	})
+}
+
+func TestALossStaysInTheHeadlineUntilItIsAcknowledged(t *testing.T) {
+	s := newScene(t)
+	tp, other := s.topic("lossy", 1), s.topic("whole", 1)
+	tp.fill(5)
+	s.runOnce().expect(0)
+	s.loseTen(tp)
+	s.runOnce().expect(1)
+
+	d := s.start()
+	d.awaitDelivery(tp, other)
+	s.command("status").expect(1, "Records were lost or repeated", "from source offset 5 up to 15")
+	s.command("status", "--topic", other.name).expect(0)
+	s.command("lane", "acknowledge", "--dry-run").expect(0, "would acknowledge", "source_records_removed")
+	d.awaitMetric("1", "mirrord_unacknowledged_losses", tp.name)
+
+	s.west.proxy.Down()
+	s.command("lane", "acknowledge").expect(1, "the target must be reachable")
+	s.west.proxy.Up()
+	s.command("lane", "acknowledge").expect(0, "done", "10 lost")
+	s.awaitStatus(0)
+
+	// The target remembers it, and a new loss is not covered by it.
+	d.Kill()
+	s.deleteSpool()
+	d = s.start()
+	d.awaitLane(tp, 0, func(l status.Lane) error { return wantEqual("losses listed", len(l.Losses), 1) })
+	s.awaitStatus(0)
+	d.stop(0)
+	s.loseTen(tp)
+	d = s.start()
+	s.awaitStatus(1, "from source offset 15 up to 25")
+	d.awaitMetric("1", "mirrord_unacknowledged_losses", tp.name)
+}
+
+func TestAGroupThatIsNotSyncedIsInTheHeadline(t *testing.T) {
+	s := newScene(t).withGroups("start: latest")
+	tp := s.topic("late", 1)
+	tp.fill(10)
+	group := s.prefix + "early"
+	s.east.commit(group, tp.name, 0, 3)
+
+	s.start().awaitDelivery(tp)
+	s.awaitStatus(1, "Consumer groups are not synced to west", group)
+	s.east.commit(group, tp.name, 0, 10)
+	s.awaitStatus(0)
+}
