@@ -71,3 +71,31 @@ func TestAGroupThatIsNotSyncedIsInTheHeadline(t *testing.T) {
 	s.east.commit(group, tp.name, 0, 10)
 	s.awaitStatus(0)
 }
+
+func TestAMirrorThatSelectsNothingIsInTheHeadline(t *testing.T) {
+	s := newScene(t).withGroups()
+	s.mirrors = append(s.mirrors, s.mirror("east", "west", "whitelist: 'misspelt-"+s.prefix+".*'"))
+	tp := s.topic("selected", 1)
+	s.command("check").expect(0, "no topic matches the whitelist", "no consumer group matches")
+
+	s.start().awaitDelivery(tp)
+	s.awaitStatus(1, "A mirror copies nothing", "misspelt-", "a failover would move none")
+	s.east.newTopic("misspelt-"+tp.name, 1)
+	s.awaitStatus(0)
+}
+
+func TestVerifyNeverPassesWhatItCouldNotCompare(t *testing.T) {
+	s := newScene(t)
+	tp := s.topic("unseen", 1)
+	s.runOnce().expect(0)
+	s.command("verify").expect(0, "0 equal")
+
+	tp.fill(10)
+	s.command("verify").expect(3, "no record could be compared", "not delivered yet: 10")
+	s.runOnce().expect(0)
+	tp.fill(3)
+	s.command("verify", "--json").expect(0, `"from": 0`, `"to": 10`, `"undelivered": 3`)
+
+	s.west.deleteRecords(tp.name, 0, s.west.end(tp.name, 0))
+	s.command("verify").expect(3, "removed 10 records that the source still has")
+}

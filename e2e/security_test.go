@@ -32,6 +32,8 @@ func TestASecuredBroker(t *testing.T) {
 	t.Run("expiry", func(t *testing.T) { c.as(t).exportsWhenCertificatesEnd() })
 	t.Run("fewest ACLs", func(t *testing.T) { c.as(t).needsNoMoreThanTheManualSays() })
 	t.Run("ACL sync", func(t *testing.T) { c.as(t).syncsACLs() })
+	t.Run("denials and revocations", func(t *testing.T) { c.as(t).neverWidensAccess() })
+	t.Run("no authorizer", func(t *testing.T) { c.as(t).reportsAMissingAuthorizer() })
 }
 
 // client gives a cluster's YAML: with a Kafka client file, or as it is if it is a map.
@@ -252,12 +254,13 @@ func (c *secured) syncsACLs() {
 	}
 	d := s.startWith(append(c.loop(s, c.user("reader"), c.user("writer"), "sync_acls: true"), "run")...)
 	copied := func() error {
-		return wantEqual("ACLs", strings.Join(c.bindings(literal().Topics("copy."+tp.name).Allow().AllowHosts().Operations(kadm.OpAny)), ", "), "User:app ALLOW DESCRIBE, User:owner ALLOW READ")
+		return wantEqual("ACLs", strings.Join(c.bindings(literal().Topics("copy."+tp.name).Allow().AllowHosts().Operations(kadm.OpAny)), ", "),
+			"User:app ALLOW DESCRIBE, User:owner ALLOW READ, User:reader ALLOW READ, User:wide ALLOW READ, User:writer ALLOW READ")
 	}
 	await(c.t, copied)
-	c.grant("owner", literal().Topics(tp.name), true, kadm.OpAll)
 	c.deleteTopic(tp.name)
 	d.awaitState(tp, 0, status.Waiting, "no longer lists")
+	c.grant("owner", literal().Topics(tp.name), true, kadm.OpAll)
 	check(c.t, errors.Join(copied(), wantEqual("the copy exists", c.hasTopic("copy."+tp.name), true)))
 }
 

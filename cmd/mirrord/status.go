@@ -140,6 +140,12 @@ func printSummary(w io.Writer, r status.Report) {
 		line("    Remedy: " + c.Remedy)
 	}
 
+	for _, f := range r.Findings {
+		if f.Warning {
+			line("Warning: " + f.Subject + ": " + f.Text)
+		}
+	}
+
 	line(fmt.Sprintf("Spool: %s of %s, full in: %s", humanBytes(r.Spool.Bytes), humanBytes(r.Spool.MaxBytes), duration(r.Spool.HeadroomSeconds, "not growing")))
 	for _, sync := range r.GroupSyncs {
 		line(fmt.Sprintf("Consumer groups to %s: %d, synced %s", sync.Target, len(sync.Groups), ago(sync.LastSuccess)))

@@ -44,6 +44,8 @@ func newVerify() *cobra.Command {
 			return exitWith(exitNo, errors.New("the target differs from the source"))
 		case slices.ContainsFunc(all, func(c status.Comparison) bool { return c.Error != "" }):
 			return cannotTell(errors.New("some partitions could not be compared to their end"))
+		case total(all).Equal == 0 && total(all).Excused+total(all).Undelivered > 0:
+			return cannotTell(errors.New("no record could be compared, since the target has none of those that the source has"))
 		}
 
 		return nil
@@ -54,11 +56,26 @@ func newVerify() *cobra.Command {
 	return cmd
 }
 
-func printComparisons(w io.Writer, all []status.Comparison) {
-	fmt.Fprintln(w, "TOPIC\tPARTITION\tTARGET TOPIC\tEQUAL\tEXCUSED\tDIFFERENT")
+func total(all []status.Comparison) (sum status.Comparison) {
 	for _, c := range all {
-		fmt.Fprintf(w, "%s\t%d\t%s\t%d\t%d\t%d\n", printable(c.Topic), c.Partition, c.TargetTopic, c.Equal, c.Excused, c.Different)
+		sum.Equal += c.Equal
+		sum.Excused += c.Excused
+		sum.Different += c.Different
+		sum.Undelivered += c.Undelivered
 	}
+	return sum
+}
+
+func printComparisons(w io.Writer, all []status.Comparison) {
+	fmt.Fprintln(w, "TOPIC\tPARTITION\tTARGET TOPIC\tEQUAL\tEXCUSED\tDIFFERENT\tFROM OFFSET\tUP TO\tUNDELIVERED")
+	for _, c := range all {
+		fmt.Fprintf(w, "%s\t%d\t%s\t%d\t%d\t%d\t%d\t%d\t%d\n",
+			printable(c.Topic), c.Partition, c.TargetTopic, c.Equal, c.Excused, c.Different, c.From, c.To, c.Undelivered)
+	}
+
+	sum := total(all)
+	fmt.Fprintf(w, "Records: %d equal, %d different, and %d excused by retention, compaction or a recorded loss. Offsets not delivered yet: %d.\n",
+		sum.Equal, sum.Different, sum.Excused, sum.Undelivered)
 	for _, c := range all {
 		for _, line := range append(c.First, c.Error) {
 			if line != "" {

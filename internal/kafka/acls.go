@@ -1,46 +1,39 @@
 package kafka
 
-// ACLs, and asking what we may do without doing it.
+// The ACLs on topics.
 
 import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/IBM/sarama"
 )
 
-// Operation is something that an ACL allows or denies. Its value is the protocol's.
-type Operation int8
-
-// String is the name that kafka-acls.sh takes.
-func (op Operation) String() string {
-	code := sarama.AclOperation(op)
-	return code.String()
-}
-
-// The operations that other packages ask about, by Kafka's names for them.
-const (
-	OpAll      = Operation(sarama.AclOperationAll)
-	OpAlter    = Operation(sarama.AclOperationAlter)
-	OpDescribe = Operation(sarama.AclOperationDescribe)
-	OpRead     = Operation(sarama.AclOperationRead)
-	OpWrite    = Operation(sarama.AclOperationWrite)
-)
-
-// ACL is one literal binding on a topic.
+// ACL is one binding on a topic, on a prefix of names or, with the name *, on all.
 type ACL struct {
-	Topic     string
-	Principal string
-	Host      string
-	Operation Operation
+	Topic     string    `json:"topic"`
+	Prefixed  bool      `json:"prefixed,omitempty"`
+	Principal string    `json:"principal"`
+	Host      string    `json:"host"`
+	Operation Operation `json:"operation"`
 	// Allow is false for a binding that denies.
-	Allow bool
+	Allow bool `json:"allow"`
 }
 
-func aclOf(topic string, binding *sarama.Acl) ACL {
+// AppliesTo reports whether an authorizer considers the binding for a topic.
+func (acl ACL) AppliesTo(topic string) bool {
+	if acl.Prefixed {
+		return strings.HasPrefix(topic, acl.Topic)
+	}
+	return acl.Topic == topic || acl.Topic == "*"
+}
+
+func aclOf(resource sarama.Resource, binding *sarama.Acl) ACL {
 	return ACL{
-		Topic:     topic,
+		Topic:     resource.ResourceName,
+		Prefixed:  resource.ResourcePatternType == sarama.AclPatternPrefixed,
 		Principal: binding.Principal,
 		Host:      binding.Host,
 		Operation: Operation(binding.Operation),
@@ -48,34 +41,48 @@ func aclOf(topic string, binding *sarama.Acl) ACL {
 	}
 }
 
-func (acl ACL) creation() *sarama.AclCreation {
-	permission := sarama.AclPermissionDeny
+func (acl ACL) permission() sarama.AclPermissionType {
 	if acl.Allow {
-		permission = sarama.AclPermissionAllow
+		return sarama.AclPermissionAllow
 	}
+	return sarama.AclPermissionDeny
+}
 
+func (acl ACL) pattern() sarama.AclResourcePatternType {
+	if acl.Prefixed {
+		return sarama.AclPatternPrefixed
+	}
+	return sarama.AclPatternLiteral
+}
+
+func (acl ACL) creation() *sarama.AclCreation {
 	return &sarama.AclCreation{
-		Resource: sarama.Resource{
-			ResourceType:        sarama.AclResourceTopic,
-			ResourceName:        acl.Topic,
-			ResourcePatternType: sarama.AclPatternLiteral,
-		},
-		Acl: sarama.Acl{
-			Principal:      acl.Principal,
-			Host:           acl.Host,
-			Operation:      sarama.AclOperation(acl.Operation),
-			PermissionType: permission,
-		},
+		Resource: sarama.Resource{ResourceType: sarama.AclResourceTopic, ResourceName: acl.Topic, ResourcePatternType: acl.pattern()},
+		Acl:      sarama.Acl{Principal: acl.Principal, Host: acl.Host, Operation: sarama.AclOperation(acl.Operation), PermissionType: acl.permission()},
 	}
 }
 
-// TopicACLs lists the literal bindings on topics. A cluster with no authorizer has none.
+// filter matches the binding and no other.
+func (acl ACL) filter() *sarama.AclFilter {
+	return &sarama.AclFilter{
+		Version:                   1,
+		ResourceType:              sarama.AclResourceTopic,
+		ResourceName:              &acl.Topic,
+		ResourcePatternTypeFilter: acl.pattern(),
+		Principal:                 &acl.Principal,
+		Host:                      &acl.Host,
+		Operation:                 sarama.AclOperation(acl.Operation),
+		PermissionType:            acl.permission(),
+	}
+}
+
+// TopicACLs lists all bindings on topics. A cluster with no authorizer gives ErrSecurityDisabled.
 func (c *Cluster) TopicACLs(ctx context.Context) (all []ACL, err error) {
 	err = c.withController(ctx, func(b *sarama.Broker) error {
 		response, err := b.DescribeAcls(&sarama.DescribeAclsRequest{Version: 1, AclFilter: sarama.AclFilter{
 			Version:                   1,
 			ResourceType:              sarama.AclResourceTopic,
-			ResourcePatternTypeFilter: sarama.AclPatternLiteral,
+			ResourcePatternTypeFilter: sarama.AclPatternAny,
 			Operation:                 sarama.AclOperationAny,
 			PermissionType:            sarama.AclPermissionAny,
 		}})
@@ -84,7 +91,7 @@ func (c *Cluster) TopicACLs(ctx context.Context) (all []ACL, err error) {
 		}
 		for _, resource := range response.ResourceAcls {
 			for _, acl := range resource.Acls {
-				all = append(all, aclOf(resource.ResourceName, acl))
+				all = append(all, aclOf(resource.Resource, acl))
 			}
 		}
 		return asError(response.Err)
@@ -92,7 +99,7 @@ func (c *Cluster) TopicACLs(ctx context.Context) (all []ACL, err error) {
 	return all, err
 }
 
-// CreateACLs adds literal bindings. It goes on after a request fails, and returns the first error.
+// CreateACLs goes on after a request fails, and returns the first error.
 func (c *Cluster) CreateACLs(ctx context.Context, acls []ACL) error {
 	var first error
 	for some := range slices.Chunk(acls, topicsPerRequest) {
@@ -110,118 +117,29 @@ func (c *Cluster) CreateACLs(ctx context.Context, acls []ACL) error {
 	return first
 }
 
-// Authorization is the operations that ACLs grant us on a topic. Err tells one that is
-// missing from one that we may not describe.
-type Authorization struct {
-	Err        error
-	operations int32
-}
+// DeleteACLs is the same for removing them. One that does not exist is no error.
+func (c *Cluster) DeleteACLs(ctx context.Context, acls []ACL) error {
+	var first error
+	for some := range slices.Chunk(acls, topicsPerRequest) {
+		request := &sarama.DeleteAclsRequest{Version: 1}
+		for _, acl := range some {
+			request.Filters = append(request.Filters, acl.filter())
+		}
 
-// Allows reports whether an operation is granted.
-func (a Authorization) Allows(op Operation) bool {
-	const unreported = -1 << 31
-	return a.Err == nil && (a.operations == unreported || a.operations>>op&1 == 1)
-}
-
-// TopicAuthorizations asks about topics by name.
-func (c *Cluster) TopicAuthorizations(ctx context.Context, topics []string) (map[string]Authorization, error) {
-	all := map[string]Authorization{}
-	if len(topics) == 0 {
-		return all, nil
-	}
-
-	request := &sarama.MetadataRequest{Version: metadataVersion, Topics: topics, IncludeTopicAuthorizedOperations: true}
-	err := c.withController(ctx, func(b *sarama.Broker) error {
-		response, err := b.GetMetadata(request)
-		if err != nil {
+		err := c.withController(ctx, func(b *sarama.Broker) error {
+			response, err := b.DeleteAcls(request)
+			if err != nil {
+				return err
+			}
+			for _, filter := range response.FilterResponses {
+				err = cmp.Or(err, explained(filter.Err, filter.ErrMsg))
+				for _, match := range filter.MatchingAcls {
+					err = cmp.Or(err, explained(match.Err, match.ErrMsg))
+				}
+			}
 			return err
-		}
-
-		for _, topic := range response.Topics {
-			all[topic.Name] = Authorization{Err: asError(topic.Err), operations: topic.TopicAuthorizedOperations}
-		}
-		return nil
-	})
-	return all, err
-}
-
-// TryTopic gives the configs that a topic would have if it were created.
-func (c *Cluster) TryTopic(ctx context.Context, topic NewTopic) Settings {
-	result, err := c.validateTopic(ctx, topic)
-	effective := map[string]string{}
-	for name, entry := range result.Configs {
-		effective[name] = *cmp.Or(entry.Value, new(""))
+		})
+		first = cmp.Or(first, err)
 	}
-	return Settings{Effective: effective, Err: err}
-}
-
-// DefaultReplicas is what a topic would get that does not exist yet, or less than 1 if that is not known.
-func (c *Cluster) DefaultReplicas(ctx context.Context, topic string) int16 {
-	result, _ := c.validateTopic(ctx, NewTopic{Name: topic, Partitions: 1}) // creating it reports a failure
-	return result.ReplicationFactor
-}
-
-func (c *Cluster) validateTopic(ctx context.Context, topic NewTopic) (result sarama.CreatableTopicResult, err error) {
-	request := &sarama.CreateTopicsRequest{
-		Version:      5,
-		Timeout:      brokerTimeout,
-		ValidateOnly: true,
-		TopicDetails: map[string]*sarama.TopicDetail{topic.Name: c.detail(topic)},
-	}
-
-	err = c.withController(ctx, func(b *sarama.Broker) error {
-		response, err := b.CreateTopics(request)
-		if err != nil {
-			return err
-		}
-		answer := response.TopicErrors[topic.Name]
-		if answer == nil {
-			return errUnanswered
-		}
-
-		if found := response.TopicResults[topic.Name]; found != nil {
-			result = *found
-		}
-		return explained(answer.Err, answer.ErrMsg)
-	})
-	return result, err
-}
-
-// TryTransactionalID reports why an id may not be used, as far as looking can tell.
-func (c *Cluster) TryTransactionalID(ctx context.Context, id string) error {
-	_, err := c.findCoordinator(ctx, sarama.CoordinatorTransaction, id)
-	if Is(err, ErrTransactionalIDAuthorizationFailed) {
-		return err
-	}
-	return nil
-}
-
-// Group describes a consumer group. We may commit to it if its Authorization allows Read.
-type Group struct {
-	Authorization
-	Live bool // it has members
-}
-
-// DescribeGroup gives no error for a group that does not exist.
-func (c *Cluster) DescribeGroup(ctx context.Context, name string) (g Group) {
-	g.Err = c.withCoordinator(ctx, sarama.CoordinatorGroup, name, func(b *sarama.Broker) error {
-		response, err := b.DescribeGroups(&sarama.DescribeGroupsRequest{Version: 4, Groups: []string{name}, IncludeAuthorizedOperations: true})
-		if err != nil || len(response.Groups) == 0 {
-			return cmp.Or(err, errUnanswered)
-		}
-
-		found := response.Groups[0]
-		g.Live = len(found.Members) > 0
-		g.operations = found.AuthorizedOperations
-		if found.Err != sarama.ErrGroupIDNotFound && found.State != "Dead" {
-			return asError(found.Err)
-		}
-
-		// That is also the answer for a group on the newer consumer protocol (KIP-848).
-		live := map[string]bool{}
-		err = listGroups(b, live)
-		g.Live = live[name]
-		return err
-	})
-	return g
+	return first
 }

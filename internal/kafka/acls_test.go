@@ -6,7 +6,7 @@ func TestAnACLSurvivesTheWireForm(t *testing.T) {
 	for _, allow := range []bool{true, false} {
 		acl := ACL{Topic: "orders", Principal: "User:app", Host: "*", Operation: OpRead, Allow: allow}
 		sent := acl.creation()
-		if got := aclOf(sent.ResourceName, &sent.Acl); got != acl {
+		if got := aclOf(sent.Resource, &sent.Acl); got != acl {
 			t.Errorf("%+v came back as %+v", acl, got)
 		}
 	}

@@ -145,13 +145,16 @@ func (c *Cluster) Grow(ctx context.Context, topic string, partitions int32) erro
 	})
 }
 
-// Configure sets some of a topic's configs, and leaves the others.
-func (c *Cluster) Configure(ctx context.Context, topic string, configs map[string]string) error {
+// Configure sets some of a topic's configs, gives some their defaults back, and leaves the others.
+func (c *Cluster) Configure(ctx context.Context, topic string, configs map[string]string, removed []string) error {
 	resource := &sarama.IncrementalAlterConfigsResource{
 		Type: sarama.TopicResource, Name: topic, ConfigEntries: map[string]sarama.IncrementalAlterConfigsEntry{},
 	}
 	for name, value := range configs {
 		resource.ConfigEntries[name] = sarama.IncrementalAlterConfigsEntry{Operation: sarama.IncrementalAlterConfigsOperationSet, Value: &value}
+	}
+	for _, name := range removed {
+		resource.ConfigEntries[name] = sarama.IncrementalAlterConfigsEntry{Operation: sarama.IncrementalAlterConfigsOperationDelete}
 	}
 
 	return c.withController(ctx, func(b *sarama.Broker) error {

@@ -51,7 +51,14 @@ type Choice struct {
 	Reason      string `json:"reason"`
 }
 
-// Finding is something that a check objects to. A warning does not fail the check.
+// The kinds of finding that a daemon has too.
+const (
+	KindACL       = "ACL"
+	KindRetention = "retention"
+	KindSelection = "selection"
+)
+
+// Finding is something that a check or a daemon objects to. A warning does not fail either.
 type Finding struct {
 	Warning bool   `json:"warning"`
 	Kind    string `json:"kind"`

@@ -22,7 +22,31 @@ func Concerns(r Report) []Concern {
 	for _, sync := range r.GroupSyncs {
 		all = append(all, unsyncedGroups(sync)...)
 	}
+	for _, known := range findingConcerns {
+		all = append(all, known.of(r.Findings)...)
+	}
 	return all
+}
+
+// findingConcern sums up the findings of one kind.
+type findingConcern struct{ kind, title, remedy string }
+
+var findingConcerns = []findingConcern{
+	{
+		kind:   KindRetention,
+		title:  "A copy keeps less than its source",
+		remedy: "change that config on the target or, if it is meant, declare it in a class's target_configs",
+	},
+	{kind: KindACL, title: "ACLs are not synced", remedy: "fix that, or switch sync_acls off"},
+	{kind: KindSelection, title: "A mirror copies nothing", remedy: "`mirrord check` lists each topic with the reason why it is left out"},
+}
+
+func (c findingConcern) of(findings []Finding) []Concern {
+	found := slices.DeleteFunc(slices.Clone(findings), func(f Finding) bool { return f.Kind != c.kind || f.Warning })
+	if len(found) == 0 {
+		return nil
+	}
+	return []Concern{{Title: c.title, Cause: andMore(found[0].Subject+": "+found[0].Text, len(found)), Remedy: c.remedy}}
 }
 
 // andMore names the first of count things.

@@ -121,6 +121,7 @@ func Summarise(r Report) Overview {
 	o.Lanes = slices.DeleteFunc(o.Lanes, func(l Lane) bool { return l.State == Running && l.LagSeconds != nil && *l.LagSeconds == 0 })
 	slices.SortFunc(o.Lanes, Worse)
 	o.Lanes, o.Losses, o.Cleaner = o.Lanes[:min(len(o.Lanes), listed)], o.Losses[:min(len(o.Losses), listed)], CleanerByTopic(r.Cleaner)
+	o.Findings = o.Findings[:min(len(o.Findings), listed)]
 	for i := range o.Fleet {
 		o.Fleet[i].Topics = nil
 	}

@@ -90,7 +90,12 @@ type Comparison struct {
 	Topic       string `json:"topic"`
 	Partition   int32  `json:"partition"`
 	TargetTopic string `json:"target_topic"`
-	Equal       int64  `json:"equal"`
+	// The source offsets [From, To) were compared. Undelivered counts those after them that
+	// were asked for, and that the target does not have yet.
+	From        int64 `json:"from"`
+	To          int64 `json:"to"`
+	Undelivered int64 `json:"undelivered"`
+	Equal       int64 `json:"equal"`
 	// Excused counts records that compaction, retention or a recorded loss explains.
 	Excused int64 `json:"excused"`
 	// Different counts the differences, of which First has the first few.

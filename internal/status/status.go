@@ -121,5 +121,7 @@ type Report struct {
 	Daemon     Daemon      `json:"daemon"`
 	Clusters   []Cluster   `json:"clusters"`
 	History    []History   `json:"history"`
-	Fleet      []Member    `json:"fleet,omitempty"`
+	// Findings is what the configuration asks for and does not get. A warning leaves the headline green.
+	Findings []Finding `json:"findings,omitempty"`
+	Fleet    []Member  `json:"fleet,omitempty"`
 }

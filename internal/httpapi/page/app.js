@@ -76,6 +76,7 @@ function notices() {
     const [t, ...others] = failing.get(key), subject = others.length ? `${t.topic} and ${others.length} more are` : `${t.topic} is`;
     all.push(notice(tone(t.state), `${subject} ${t.state} on the way to ${t.target}, since ${ago(t.since)}`, t.cause, t.remedy && `Remedy: ${t.remedy}`));
   }
+  all.push(...overview.findings.filter((f) => f.warning).map((f) => notice("warn", f.subject, f.text)));
   if (overview.daemon.reload_error) all.push(notice("warn", "The last reload failed, and the old configuration runs", overview.daemon.reload_error));
   return all;
 }
@@ -140,7 +141,7 @@ async function showPartitions() {
 async function refresh() {
   try {
     const fresh = await get("api/overview");
-    for (const list of ["links", "topics", "groups", "losses", "fleet", "drift", "cleaner", "group_syncs", "drills", "history", "concerns"]) fresh[list] ??= [];
+    for (const list of ["links", "topics", "groups", "losses", "fleet", "drift", "cleaner", "group_syncs", "drills", "history", "concerns", "findings"]) fresh[list] ??= [];
     overview = fresh;
     show();
     await showPartitions();

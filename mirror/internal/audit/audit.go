@@ -45,6 +45,8 @@ type Lane struct {
 	From, To int64
 	// SpoolCompacts says that superseded records need not have been sent.
 	SpoolCompacts bool
+	// KeepsLess, unless empty, is why the target's retention excuses nothing.
+	KeepsLess string
 }
 
 type audit struct {
@@ -54,6 +56,7 @@ type audit struct {
 	losses         []claim.Incident
 	seed           maphash.Seed
 	awaited        map[uint64]int64 // the offsets of absent records, by key
+	expired        int64            // records that only the target's retention has removed
 }
 
 // Compare covers the source's current lineage, as far as it was delivered.
@@ -69,7 +72,7 @@ func (l Lane) Compare(ctx context.Context) status.Comparison {
 		err = a.run(ctx, key)
 	}
 	if err == nil {
-		err = l.Surveyed.Incomplete
+		err = cmp.Or(l.Surveyed.Incomplete, a.uncompared())
 	}
 	if err != nil {
 		a.Error = err.Error()
@@ -77,8 +80,30 @@ func (l Lane) Compare(ctx context.Context) status.Comparison {
 	return a.Comparison
 }
 
+// uncompared reports records of the source for which the target has left nothing to compare.
+func (a *audit) uncompared() error {
+	const removed = "the target has removed %d records that the source still has"
+	switch {
+	case a.expired > 0 && a.KeepsLess != "":
+		return fmt.Errorf(removed+": %s", a.expired, a.KeepsLess)
+	case a.expired > 0 && a.Equal == 0:
+		return fmt.Errorf(removed+", and no other is left to compare", a.expired)
+	default:
+		return nil
+	}
+}
+
+// cover notes the range that is compared.
+func (a *audit) cover(from, to int64) {
+	a.Comparison.From = min(from, to)
+	a.Comparison.To = to
+	a.Undelivered = max(0, min(a.Lane.To, a.Source.Span.End)-max(from, to))
+}
+
 func (a *audit) run(ctx context.Context, key claim.Lane) error {
 	if len(a.Surveyed.Map) == 0 {
+		from := max(a.Lane.From, a.Source.Span.Start)
+		a.cover(from, min(from, a.Source.Span.End))
 		return nil
 	}
 	last := a.Surveyed.Map.Last()
@@ -88,11 +113,12 @@ func (a *audit) run(ctx context.Context, key claim.Lane) error {
 		return i.Lost == 0 || i.Lineage != last.Lineage
 	})
 
-	from := max(a.From, m[0].From, a.Source.Span.Start)
-	to := min(a.To, last.Next)
+	from := max(a.Lane.From, m[0].From, a.Source.Span.Start)
+	to := min(a.Lane.To, last.Next)
+	a.cover(from, to)
 	first, _ := m.Translate(from)
 	end := a.Target.Span.End
-	if a.To < last.Next {
+	if a.Lane.To < last.Next {
 		beyond, _ := m.Translate(to)
 		end = beyond.Offset
 	} else if lastClaim.Hold == claim.Promoted {
@@ -188,6 +214,9 @@ func (a *audit) pair(ctx context.Context, source, target int64) {
 		a.differ(fmt.Sprintf("source offset %d and target offset %d differ in %s", source, target, difference(&a.source.Record, &a.target.Record)))
 	case onSource && target >= a.target.Span.Start && (!a.Target.Compacted || !a.source.Tombstone()):
 		a.absent(a.Target.Compacted)
+	case onSource && target < a.target.Span.Start:
+		a.Excused++
+		a.expired++
 	case onSource || a.Source.Compacted || source < a.source.Span.Start:
 		a.Excused++
 	default:

@@ -21,6 +21,7 @@ import (
 	"mirrord/mirror/internal/claim"
 	"mirrord/mirror/internal/handover"
 	"mirrord/mirror/internal/policy"
+	"mirrord/mirror/internal/topics"
 )
 
 // comparisonMemory is about what one lane's comparison holds.
@@ -123,6 +124,7 @@ func (t *target) audits(ctx context.Context, cfg *config.Config, from *source, s
 			Workspaces:    workspaces,
 			To:            math.MaxInt64,
 			SpoolCompacts: policy.For(cfg, from.Name, lane.Topic, onSource.Effective).Compaction != nil,
+			KeepsLess:     topics.KeepsLess(onSource.Effective, onTarget.Effective, cfg.ClassOf(lane.Topic).TargetConfigs),
 		}
 		a.Source.Span.Err = cmp.Or(a.Source.Span.Err, onSource.Err, onTarget.Err)
 		if twoWay[lane.Topic] {

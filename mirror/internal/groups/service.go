@@ -156,7 +156,7 @@ func (s *Service) round(ctx context.Context, store *state.Store, sync *Sync, che
 	}
 	s.report.Outdated = err != nil && moved == nil
 	if !s.report.Outdated {
-		s.report.Groups = moved
+		s.report.Groups = append([]status.Group{}, moved...) // nil is for no round yet
 	}
 	if lastSuccess != nil {
 		s.report.LastSuccess = lastSuccess

@@ -65,7 +65,7 @@ func (s *Source) describe(ctx context.Context, meta *kafka.Metadata, topics []st
 		topic := before
 		topic.Partitions = int32(len(meta.Topics[name].Leaders))
 		if described, ok := configs[name]; ok && described.Err == nil {
-			topic.setConfigs(described)
+			topic.SetConfigs(described)
 		}
 		s.topics[name] = topic
 
@@ -78,7 +78,8 @@ func (s *Source) describe(ctx context.Context, meta *kafka.Metadata, topics []st
 	}
 }
 
-func (t *Topic) setConfigs(configs kafka.Settings) {
+// SetConfigs takes in the source's description of the topic.
+func (t *Topic) SetConfigs(configs kafka.Settings) {
 	t.Settings = configs.Own
 	// A broker's default can compact too, and the target's may not.
 	if cleanup := configs.Effective["cleanup.policy"]; strings.Contains(cleanup, "compact") {

@@ -3,8 +3,13 @@ package link
 // What a link tells the daemon's status. Nothing here touches the network.
 
 import (
+	"fmt"
+	"slices"
+
+	"mirrord/config"
 	"mirrord/internal/clusters"
 	"mirrord/internal/status"
+	"mirrord/mirror/internal/lane"
 )
 
 // TargetID is the target's cluster id, or empty while that is not known.
@@ -21,12 +26,46 @@ func (k *Link) AddTo(report *status.Report) {
 	report.History = append(report.History, k.lag.History())
 	report.Drills = append(report.Drills, k.drill())
 	report.Drift = append(report.Drift, k.topics.Drift()...)
+	report.Findings = slices.Concat(report.Findings, k.topics.Findings(), k.emptySelections())
 	if k.groups.Enabled() {
 		report.GroupSyncs = append(report.GroupSyncs, k.groups.Status())
 	}
 	if k.fleet != nil {
 		report.Fleet = append(report.Fleet, k.fleet.Daemons(report.Lanes)...)
 	}
+}
+
+// emptySelections lists the patterns that match nothing on the source.
+func (k *Link) emptySelections() []status.Finding {
+	var all []status.Finding
+	subject := k.Source + " to " + k.Target
+	for _, m := range k.Mirrors {
+		if k.selectsNothing(m) {
+			text := fmt.Sprintf("no topic matches the whitelist %.200q", m.Topics.Whitelist)
+			all = append(all, status.Finding{Kind: status.KindSelection, Subject: subject, Text: text})
+		}
+	}
+
+	if sync := k.groups.Status(); sync.Groups != nil && len(sync.Groups) == 0 && sync.Error == "" {
+		const text = "no consumer group that matches `groups` has an offset on a mirrored topic, so a failover would move none"
+		all = append(all, status.Finding{Warning: true, Kind: status.KindSelection, Subject: subject, Text: text})
+	}
+	return all
+}
+
+// selectsNothing looks at the topics too, since a lane that two mirrors select belongs to the first.
+func (k *Link) selectsNothing(m *config.Mirror) bool {
+	lanes := k.lanes.All()
+	if !k.Ingest.Contact().Succeeded || slices.ContainsFunc(lanes, func(l *lane.Lane) bool { return l.Mirror == m }) {
+		return false
+	}
+	return !slices.ContainsFunc(lanes, func(l *lane.Lane) bool {
+		if l.From.Partition > 0 {
+			return false
+		}
+		matches, _ := m.Topics.Match(l.From.Topic) // discovery logs a pattern that cannot decide
+		return matches
+	})
 }
 
 // drill says when a drill last passed on the link.

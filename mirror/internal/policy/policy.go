@@ -16,9 +16,10 @@ import (
 	"mirrord/spool/batch"
 )
 
-// SourceSettings lists the source's topic configs that For looks at.
+// SourceSettings lists the source's topic configs that say how long it keeps a record.
 var SourceSettings = []string{
-	"cleanup.policy", "min.cleanable.dirty.ratio", "min.compaction.lag.ms", "max.compaction.lag.ms", "delete.retention.ms", "retention.ms",
+	"cleanup.policy", "min.cleanable.dirty.ratio", "min.compaction.lag.ms", "max.compaction.lag.ms", "delete.retention.ms",
+	"retention.ms", "retention.bytes",
 }
 
 // Policy is never changed once it is made.

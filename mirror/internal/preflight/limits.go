@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"strconv"
 	"strings"
 
 	"mirrord/config"
@@ -22,7 +21,7 @@ func (mc *mirrorCheck) compare(ctx context.Context, topic string, want topics.Wa
 	if source.Err != nil {
 		// The source's configs are needed only to create the target topic.
 		text := fmt.Sprintf("its topic configs cannot be read on %s; grant DescribeConfigs (%v)", mc.source.Name, source.Err)
-		mc.add(status.Finding{Warning: exists, Kind: kindACL, Subject: topic, Text: text})
+		mc.add(status.Finding{Warning: exists, Kind: status.KindACL, Subject: topic, Text: text})
 		return
 	}
 
@@ -36,7 +35,7 @@ func (mc *mirrorCheck) compare(ctx context.Context, topic string, want topics.Wa
 
 	mc.comparePartitions(ctx, want, partitions)
 	if target.Err != nil {
-		mc.warn(kindACL, want.Name, "its topic configs cannot be read on "+mc.targetName+"; grant DescribeConfigs")
+		mc.warn(status.KindACL, want.Name, "its topic configs cannot be read on "+mc.targetName+"; grant DescribeConfigs")
 		return
 	}
 
@@ -63,22 +62,14 @@ func (mc *mirrorCheck) comparePartitions(ctx context.Context, want topics.Want, 
 	}
 }
 
-// limit reads a topic config in which -1, or no value, means none.
-func limit(configs map[string]string, name string) int64 {
-	if n, err := strconv.ParseInt(configs[name], 10, 64); err == nil && n >= 0 {
-		return n
-	}
-	return math.MaxInt64
-}
-
 func (mc *mirrorCheck) compareLimits(topic string, source, target map[string]string) {
 	warnIfBelow := func(kind, name string, bound int64, effect string) {
-		if limit(target, name) < bound {
+		if topics.Limit(target, name) < bound {
 			mc.warn(kind, topic, fmt.Sprintf("%s is %s on %s, so %s", name, target[name], mc.targetName, effect))
 		}
 	}
 
-	largest := min(limit(source, "max.message.bytes"), math.MaxInt32)
+	largest := min(topics.Limit(source, "max.message.bytes"), math.MaxInt32)
 	warnIfBelow("size", "max.message.bytes", largest, "a record of up to the source's "+source["max.message.bytes"]+" bytes can block its partition")
 
 	if target["message.timestamp.type"] == "LogAppendTime" {
@@ -86,7 +77,7 @@ func (mc *mirrorCheck) compareLimits(topic string, source, target map[string]str
 	}
 
 	// oldest is the greatest age of a record on the source.
-	oldest := limit(source, "retention.ms")
+	oldest := topics.Limit(source, "retention.ms")
 	if !strings.Contains(source["cleanup.policy"], "delete") {
 		oldest = math.MaxInt64
 	}
@@ -94,11 +85,11 @@ func (mc *mirrorCheck) compareLimits(topic string, source, target map[string]str
 		warnIfBelow("timestamp", name, oldest, "an older record, which the source may hold, blocks its partition")
 	}
 	if ahead := "message.timestamp.after.max.ms"; source[ahead] != "" {
-		warnIfBelow("timestamp", ahead, limit(source, ahead), "a record from a fast clock, which the source accepts, blocks its partition")
+		warnIfBelow("timestamp", ahead, topics.Limit(source, ahead), "a record from a fast clock, which the source accepts, blocks its partition")
 	}
 
 	if strings.Contains(target["cleanup.policy"], "delete") {
-		warnIfBelow("retention", "retention.ms", oldest, "records that the source still holds can expire on arrival")
-		warnIfBelow("retention", "retention.bytes", limit(source, "retention.bytes"), "it keeps less than the source")
+		warnIfBelow(status.KindRetention, "retention.ms", oldest, "records that the source still holds can expire on arrival")
+		warnIfBelow(status.KindRetention, "retention.bytes", topics.Limit(source, "retention.bytes"), "it keeps less than the source")
 	}
 }

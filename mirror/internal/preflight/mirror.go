@@ -18,8 +18,6 @@ import (
 	"mirrord/mirror/internal/topics"
 )
 
-const kindACL = "ACL"
-
 type mirrorCheck struct {
 	*check
 	mirror     *config.Mirror
@@ -34,6 +32,9 @@ func (mc *mirrorCheck) run(ctx context.Context) {
 	targetTopics := slices.Collect(maps.Values(names))
 
 	mc.checkSource(ctx, sourceTopics)
+	if len(names) == 0 {
+		mc.warn(status.KindSelection, mc.source.Name, fmt.Sprintf("no topic matches the whitelist %.200q", mc.mirror.Topics.Whitelist))
+	}
 	if mc.target == nil {
 		return
 	}
@@ -79,7 +80,7 @@ func (mc *mirrorCheck) checkTarget(ctx context.Context, names []string) {
 	}
 
 	if err := mc.target.TryTransactionalID(ctx, "mirrord-"+mc.source.ID()); err != nil {
-		mc.warn(kindACL, mc.targetName,
+		mc.warn(status.KindACL, mc.targetName,
 			"Write on transactional ids with the prefix mirrord- is not granted, so a killed daemon cannot be fenced and may repeat records")
 	}
 }
@@ -102,14 +103,20 @@ func (mc *mirrorCheck) checkTargetGroups(ctx context.Context) {
 	}
 
 	m := mc.mirror
-	if m.Groups == nil || m.SaveGroupsOnly {
+	if m.Groups == nil {
 		return
 	}
-	groups, _ := mc.source.Groups(ctx) // a broker that does not answer has been reported
-	for _, name := range slices.Sorted(maps.Keys(groups)) {
-		if m.Follows(name) {
-			mc.requireOnGroup(ctx, mc.target, name, kafka.OpRead)
-		}
+	groups, err := mc.source.Groups(ctx) // a broker that does not answer has been reported
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(groups)), func(name string) bool { return !m.Follows(name) })
+	if err == nil && len(names) == 0 {
+		mc.warn(status.KindSelection, mc.source.Name, fmt.Sprintf("no consumer group matches %.200q", m.Groups))
+	}
+
+	if m.SaveGroupsOnly {
+		return
+	}
+	for _, name := range names {
+		mc.requireOnGroup(ctx, mc.target, name, kafka.OpRead)
 	}
 }
 
@@ -120,8 +127,14 @@ func (mc *mirrorCheck) checkACLSync(ctx context.Context) {
 
 	for _, c := range []*kafka.Cluster{mc.source, mc.target} {
 		_, err := c.TopicACLs(ctx)
-		if kafka.Is(err, kafka.ErrClusterAuthorizationFailed) {
-			mc.warn(kindACL, c.Name, "Describe on the cluster is not granted, so ACLs cannot be synced")
+		switch {
+		case kafka.Is(err, kafka.ErrSecurityDisabled) && c == mc.source:
+			mc.warn(status.KindACL, c.Name, topics.ErrNoSourceACLs.Error())
+			return
+		case kafka.Is(err, kafka.ErrSecurityDisabled):
+			mc.fail(status.KindACL, c.Name, topics.ErrNoTargetACLs.Error()+", or switch sync_acls off")
+		case kafka.Is(err, kafka.ErrClusterAuthorizationFailed):
+			mc.fail(status.KindACL, c.Name, "Describe on the cluster is not granted, so ACLs cannot be synced")
 		}
 	}
 }
@@ -222,13 +235,13 @@ func (mc *mirrorCheck) requireOnGroup(ctx context.Context, c *kafka.Cluster, nam
 }
 
 func (mc *mirrorCheck) notGranted(op kafka.Operation, subject string, c *kafka.Cluster) {
-	mc.fail(kindACL, subject, op.String()+" is not granted on "+c.Name)
+	mc.fail(status.KindACL, subject, op.String()+" is not granted on "+c.Name)
 }
 
 func (mc *mirrorCheck) tryCreating(ctx context.Context, topic kafka.NewTopic) kafka.Settings {
 	s := mc.target.TryTopic(ctx, topic)
 	if kafka.Is(s.Err, kafka.ErrTopicAuthorizationFailed, kafka.ErrClusterAuthorizationFailed) {
-		mc.fail(kindACL, topic.Name, "Create is not granted on "+mc.targetName)
+		mc.fail(status.KindACL, topic.Name, "Create is not granted on "+mc.targetName)
 	} else if s.Err != nil {
 		mc.fail("topic", topic.Name, fmt.Sprintf("it cannot be created on %s: %v", mc.targetName, s.Err))
 	}

@@ -20,6 +20,8 @@ type Note[T any] string
 const (
 	// CopiedConfigs holds, for a target topic, the source's topic configs as they were last copied.
 	CopiedConfigs Note[map[string]string] = "settings"
+	// CopiedACLs holds the bindings that ACL sync has created on a target topic, each as an item.
+	CopiedACLs Note[kafka.ACL] = "acl"
 	// Origins holds where `start` put a topic's partitions, for a fleet's daemons that come later.
 	Origins Note[map[int32]claim.Position] = "origin"
 	// KindMember is for the status that a fleet's daemons tell each other.
@@ -49,7 +51,11 @@ func (v *view) applyNote(kind, source string, rest []string, value []byte) error
 	if v.notes[about] == nil {
 		v.notes[about] = map[string]json.RawMessage{}
 	}
-	return applyJSON(v.notes[about], item, value)
+	err := applyJSON(v.notes[about], item, value)
+	if len(v.notes[about]) == 0 {
+		delete(v.notes, about)
+	}
+	return err
 }
 
 // All gives a subject's items, by name.

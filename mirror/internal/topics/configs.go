@@ -26,6 +26,7 @@ var (
 // Want is a target topic as the source would have it.
 type Want struct {
 	Name       string
+	Source     string // the source topic's name
 	Partitions int32
 	Settings   map[string]string // the source's own topic configs, or nil if they are not known
 	Forced     map[string]string // from the topic's class; these are kept so
@@ -38,16 +39,20 @@ type Want struct {
 func (w Want) copied() map[string]string {
 	kept := map[string]string{}
 	for name, value := range w.Settings {
-		excluded, _ := w.Mirror.ExcludeSettings.Match(name)
-		if w.Mirror.ExcludeSettings == nil {
-			excluded = slices.Contains(usuallyLocal, name)
-		}
-		_, forced := w.Forced[name]
-		if !excluded && !forced && !slices.Contains(alwaysLocal, name) {
+		if w.follows(name) {
 			kept[name] = value
 		}
 	}
 	return kept
+}
+
+func (w Want) follows(name string) bool {
+	excluded, _ := w.Mirror.ExcludeSettings.Match(name)
+	if w.Mirror.ExcludeSettings == nil {
+		excluded = slices.Contains(usuallyLocal, name)
+	}
+	_, forced := w.Forced[name]
+	return !excluded && !forced && !slices.Contains(alwaysLocal, name)
 }
 
 // New describes the topic as it would be created.
@@ -75,6 +80,39 @@ func (w Want) Changes(has kafka.Settings, last map[string]string) map[string]str
 	maps.Copy(changes, w.Forced)
 	maps.DeleteFunc(changes, func(name, value string) bool { return has.Effective[name] == value })
 	return changes
+}
+
+// withdrawn lists the configs that were copied, and that the source no longer sets.
+func (w Want) withdrawn(last map[string]string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(last)), func(name string) bool {
+		_, stillSet := w.Settings[name]
+		return stillSet || w.Settings == nil || !w.follows(name)
+	})
+}
+
+// removals gives the withdrawn configs that the target still has as they were copied.
+func (w Want) removals(has kafka.Settings, last map[string]string) []string {
+	return slices.DeleteFunc(w.withdrawn(last), func(name string) bool {
+		own, set := has.Own[name]
+		return !set || own != last[name] || w.Mirror.SyncSettings == config.LeaveSettings
+	})
+}
+
+// agreed gives what counts as copied from now on.
+func (w Want) agreed(has kafka.Settings, last map[string]string) map[string]string {
+	agreed := map[string]string{}
+	maps.Copy(agreed, last)
+	for _, name := range w.withdrawn(last) {
+		if _, set := has.Own[name]; !set {
+			delete(agreed, name)
+		}
+	}
+	for name, value := range w.copied() {
+		if has.Effective[name] == value {
+			agreed[name] = value
+		}
+	}
+	return agreed
 }
 
 // Drift lists the source's configs that the target does not share, and those that

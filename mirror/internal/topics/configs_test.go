@@ -3,6 +3,7 @@ package topics
 import (
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	"mirrord/config"
@@ -94,12 +95,17 @@ func TestNoCopiedACLAllowsWriting(t *testing.T) {
 		acl     kafka.ACL
 		becomes kafka.Operation // zero if it is not copied
 	}{
-		"allow read":    {acl: kafka.ACL{Topic: "orders", Operation: kafka.OpRead, Allow: true}, becomes: kafka.OpRead},
-		"allow all":     {acl: kafka.ACL{Topic: "orders", Operation: kafka.OpAll, Allow: true}, becomes: kafka.OpRead},
-		"allow write":   {acl: kafka.ACL{Topic: "orders", Operation: kafka.OpWrite, Allow: true}},
-		"deny write":    {acl: kafka.ACL{Topic: "orders", Operation: kafka.OpWrite}, becomes: kafka.OpWrite},
-		"deny all":      {acl: kafka.ACL{Topic: "orders", Operation: kafka.OpAll}, becomes: kafka.OpAll},
-		"another topic": {acl: kafka.ACL{Topic: "payments", Operation: kafka.OpRead, Allow: true}},
+		"allow read":         {acl: kafka.ACL{Topic: "orders", Operation: kafka.OpRead, Allow: true}, becomes: kafka.OpRead},
+		"allow all":          {acl: kafka.ACL{Topic: "orders", Operation: kafka.OpAll, Allow: true}, becomes: kafka.OpRead},
+		"allow write":        {acl: kafka.ACL{Topic: "orders", Operation: kafka.OpWrite, Allow: true}},
+		"deny write":         {acl: kafka.ACL{Topic: "orders", Operation: kafka.OpWrite}, becomes: kafka.OpWrite},
+		"deny all":           {acl: kafka.ACL{Topic: "orders", Operation: kafka.OpAll}, becomes: kafka.OpAll},
+		"on a prefix":        {acl: kafka.ACL{Topic: "ord", Prefixed: true, Operation: kafka.OpRead}, becomes: kafka.OpRead},
+		"on all topics":      {acl: kafka.ACL{Topic: "*", Operation: kafka.OpAll, Allow: true}, becomes: kafka.OpRead},
+		"deny write on all":  {acl: kafka.ACL{Topic: "*", Operation: kafka.OpWrite}},
+		"on a longer prefix": {acl: kafka.ACL{Topic: "orders.", Prefixed: true, Operation: kafka.OpRead, Allow: true}},
+		"on a shorter name":  {acl: kafka.ACL{Topic: "ord", Operation: kafka.OpRead, Allow: true}},
+		"another topic":      {acl: kafka.ACL{Topic: "payments", Operation: kafka.OpRead, Allow: true}},
 	} {
 		want := map[kafka.ACL]bool{}
 		if c.becomes != 0 {
@@ -109,6 +115,55 @@ func TestNoCopiedACLAllowsWriting(t *testing.T) {
 
 		if got := copiesOf([]kafka.ACL{c.acl}, names); !maps.Equal(got, want) {
 			t.Errorf("%s: got %v, want %v", name, got, want)
+		}
+	}
+}
+
+func TestOnlyWhatWasCopiedIsRemoved(t *testing.T) {
+	for name, c := range map[string]struct {
+		mode                 config.SettingsSync
+		source, forced, last configs
+		removed              bool
+	}{
+		"removed on the source":     {source: configs{}, last: retention("5"), removed: true},
+		"still set there":           {source: retention("1"), last: retention("5")},
+		"never copied":              {source: configs{}},
+		"since changed by someone":  {source: configs{}, last: retention("4")},
+		"with the source's unknown": {last: retention("5")},
+		"forced by a class":         {source: configs{}, forced: retention("5"), last: retention("5")},
+		"with sync off":             {mode: config.LeaveSettings, source: configs{}, last: retention("5")},
+	} {
+		want := Want{Settings: c.source, Forced: c.forced, Mirror: &config.Mirror{SyncSettings: c.mode}}
+		if got := want.removals(ownRetention, c.last); (len(got) > 0) != c.removed {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}
+
+func TestKeepsLess(t *testing.T) {
+	topic := func(cleanup, millis, bytes string) configs {
+		return configs{cleanupPolicy: cleanup, "retention.ms": millis, "retention.bytes": bytes}
+	}
+	week := topic("delete", "7", "-1")
+
+	for name, c := range map[string]struct {
+		source, target, forced configs
+		by                     string
+	}{
+		"the same":                  {source: week, target: week},
+		"longer":                    {source: week, target: topic("delete", "-1", "-1")},
+		"shorter":                   {source: week, target: topic("delete", "1", "-1"), by: "retention.ms"},
+		"than for ever":             {source: topic("delete", "-1", "-1"), target: week, by: "retention.ms"},
+		"smaller":                   {source: week, target: topic("delete", "7", "100"), by: "retention.bytes"},
+		"as a class asks":           {source: week, target: topic("delete", "1", "-1"), forced: retention("1")},
+		"compacted":                 {source: week, target: topic("compact", "7", "-1"), by: cleanupPolicy},
+		"expiring keys":             {source: topic("compact", "7", "-1"), target: topic("compact,delete", "7", "-1"), by: cleanupPolicy},
+		"with retention unused":     {source: topic("compact", "7", "-1"), target: topic("compact", "1", "-1")},
+		"with the source's unknown": {target: week},
+	} {
+		got, _, _ := strings.Cut(KeepsLess(c.source, c.target, c.forced), " ")
+		if got != c.by {
+			t.Errorf("%s: got %q, want %q", name, got, c.by)
 		}
 	}
 }

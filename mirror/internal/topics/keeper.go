@@ -41,15 +41,19 @@ type Keeper struct {
 	mu     sync.Mutex
 	limits map[string]lane.Limits
 	drift  map[string][]status.Drift
+	// keepsLess has the copies that do, with the reason.
+	keepsLess map[string]string
+	aclErr    error // of the last sync
 }
 
 // NewKeeper makes a keeper that knows no topic yet.
 func NewKeeper(opt Options) *Keeper {
 	k := &Keeper{
-		Options: opt,
-		notices: notice.NewLogger(opt.Log),
-		limits:  map[string]lane.Limits{},
-		drift:   map[string][]status.Drift{},
+		Options:   opt,
+		notices:   notice.NewLogger(opt.Log),
+		limits:    map[string]lane.Limits{},
+		drift:     map[string][]status.Drift{},
+		keepsLess: map[string]string{},
 	}
 	k.ensure = coalesce.NewBatch(k.ensureAll)
 	return k
@@ -59,6 +63,7 @@ func (k *Keeper) want(l *lane.Lane) Want {
 	topic := k.Source.Topic(l.From.Topic)
 	return Want{
 		Name:       l.To.Topic,
+		Source:     l.From.Topic,
 		Partitions: max(topic.Partitions, l.From.Partition+1),
 		Settings:   topic.Settings,
 		Forced:     l.Policy.TargetConfigs,

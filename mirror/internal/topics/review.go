@@ -9,11 +9,9 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	"mirrord/internal/kafka"
 	"mirrord/internal/pause"
-	"mirrord/internal/status"
 	"mirrord/mirror/internal/lane"
 	"mirrord/mirror/internal/state"
 )
@@ -97,65 +95,50 @@ func (k *Keeper) align(ctx context.Context, want Want, has kafka.Settings) {
 	sourceID := k.Source.Kafka().ID()
 	last := state.CopiedConfigs.All(store, sourceID, want.Name)[copiedItem]
 
-	if changes := want.Changes(has, last); len(changes) > 0 {
-		topic := slog.String("target_topic", want.Name)
-		err := k.Cluster.Configure(ctx, want.Name, changes)
-		k.notices.Track(ctx, "align "+want.Name, err, "cannot change a target topic's configs", "a target topic's configs can be changed again", topic)
-		if err == nil {
-			k.Log.Info("changed a target topic's configs", topic, "settings", slices.Sorted(maps.Keys(changes)))
-			maps.Copy(has.Effective, changes)
+	// What we remember of the source may be older than what another daemon has copied.
+	source := k.Source.Topic(want.Source)
+	var removals []string
+	if len(want.Changes(has, last)) > 0 || len(want.removals(has, last)) > 0 {
+		if fresh := k.describeSource(ctx, want.Source); fresh.Err == nil {
+			source.SetConfigs(fresh)
+			want.Settings = source.Settings
+			removals = want.removals(has, last)
 		}
 	}
+	k.configure(ctx, want.Name, has, want.Changes(has, last), removals)
 
-	agreed := map[string]string{}
-	maps.Copy(agreed, last)
-	for name, value := range want.copied() {
-		if has.Effective[name] == value {
-			agreed[name] = value
-		}
-	}
-	if !maps.Equal(agreed, last) {
+	if agreed := want.agreed(has, last); !maps.Equal(agreed, last) {
 		state.CopiedConfigs.Put(store, sourceID, want.Name, copiedItem, &agreed)
 	}
-
 	k.showDrift(want.Name, want.Drift(has, last))
+	k.showKeepsLess(want.Name, KeepsLess(source.Cleaning, has.Effective, want.Forced))
 }
 
-func (k *Keeper) showDrift(name string, drift []status.Drift) {
-	var lines []string
-	for i, d := range drift {
-		drift[i].Target = k.Cluster.Name
-		lines = append(lines, fmt.Sprintf("%s is %s on the source and %s on the target", d.Setting, d.OnSource, d.OnTarget))
+// describeSource does not wait for a source that is down, since delivery goes on without it.
+func (k *Keeper) describeSource(ctx context.Context, topic string) kafka.Settings {
+	if err := k.Source.Kafka().Down(); err != nil {
+		return kafka.Settings{Err: err}
+	}
+	return k.Source.Kafka().TopicSettings(ctx, []string{topic})[topic]
+}
+
+// configure changes a topic, and then has, which is its description.
+func (k *Keeper) configure(ctx context.Context, name string, has kafka.Settings, changes map[string]string, removals []string) {
+	if len(changes) == 0 && len(removals) == 0 {
+		return
 	}
 
 	topic := slog.String("target_topic", name)
-	if len(drift) == 0 {
-		k.notices.Clear(name, "a target topic's configs match the source's again", topic)
-	} else {
-		k.notices.Post(name, slog.LevelWarn, "a target topic's configs differ from the source's", strings.Join(lines, "; "), topic)
+	err := k.Cluster.Configure(ctx, name, changes, removals)
+	k.notices.Track(ctx, "align "+name, err, "cannot change a target topic's configs", "a target topic's configs can be changed again", topic)
+	if err != nil {
+		return
 	}
+	k.Log.Info("changed a target topic's configs", topic, "settings", slices.Sorted(maps.Keys(changes)), "removed", removals)
 
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.drift[name] = drift
-}
-
-// Drift lists the configs on which target topics differ from their sources. It leaves out
-// the topics that no lane of this daemon writes to any more, since nobody looks at them.
-func (k *Keeper) Drift() []status.Drift {
-	var all []status.Drift
-	k.mu.Lock()
-	for _, topic := range slices.Sorted(maps.Keys(k.drift)) {
-		all = append(all, k.drift[topic]...)
+	maps.Copy(has.Effective, changes)
+	for _, config := range removals {
+		delete(has.Own, config)
+		delete(has.Effective, config) // the next round reads the default
 	}
-	k.mu.Unlock()
-	if len(all) == 0 {
-		return nil
-	}
-
-	ours := map[string]bool{}
-	for _, l := range k.Lanes.All() {
-		ours[l.To.Topic] = ours[l.To.Topic] || l.Phase() != lane.OwnedElsewhere
-	}
-	return slices.DeleteFunc(all, func(d status.Drift) bool { return !ours[d.TargetTopic] })
 }
