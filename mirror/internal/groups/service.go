@@ -140,6 +140,9 @@ func (s *Service) round(ctx context.Context, store *state.Store, sync *Sync, che
 	s.Notices.Track(ctx, "groups", err, "cannot sync groups", "groups are synced again")
 
 	complete := s.logGroups(ctx, moved) && err == nil
+	if err == nil {
+		s.forgetGone(moved)
+	}
 	var lastSuccess *time.Time
 	if sync.Watching {
 		lastSuccess = s.Fleet.LeaderSynced()
@@ -177,6 +180,19 @@ func (s *Service) logGroups(ctx context.Context, moved []status.Group) bool {
 		}
 	}
 	return complete
+}
+
+// forgetGone ends the warnings about groups of the last round that are no longer among these.
+func (s *Service) forgetGone(moved []status.Group) {
+	left := map[string]bool{}
+	for _, g := range moved {
+		left[g.Group] = true
+	}
+	for _, g := range s.Status().Groups {
+		if !left[g.Group] {
+			s.Notices.Clear("group "+g.Group, "a consumer group that was not synced is gone", slog.String("group", g.Group))
+		}
+	}
 }
 
 func (s *Service) saveLastSuccess() {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -107,6 +108,11 @@ func (s *Sync) save(ctx context.Context, store *state.Store, lanes []claim.Lane,
 	}
 
 	names := slices.DeleteFunc(slices.Collect(maps.Keys(groups)), func(name string) bool { return follows(name) == nil })
+	for name := range store.Groups(s.Source.ID()) {
+		if _, listed := groups[name]; !listed && follows(name) != nil {
+			names = append(names, name) // asking tells a deleted group from one that we may not see
+		}
+	}
 	commits := make([]kafka.Commits, len(names))
 	var group errgroup.Group
 	group.SetLimit(parallelGroups)
@@ -124,9 +130,18 @@ func (s *Sync) save(ctx context.Context, store *state.Store, lanes []claim.Lane,
 	}
 	lanes = slices.DeleteFunc(slices.Clone(lanes), store.Promoted)
 	saved := store.Groups(s.Source.ID())
+	unchanged := sync.OnceValue(func() map[claim.Lane]bool { return s.unchangedTopics(ctx, store, lanes) })
 	for i, name := range names {
-		if merged := merge(saved[name], commits[i], lanes, follows(name), inbound); merged != nil {
-			store.SaveGroup(s.Source.ID(), name, *merged)
+		group := saved[name]
+		merged := merge(group, commits[i], lanes, follows(name), inbound)
+		if merged != nil {
+			group = *merged
+		}
+
+		deleted := deletedOn(group, commits[i], lanes, follows(name))
+		deleted = slices.DeleteFunc(deleted, func(lane claim.Lane) bool { return !unchanged()[lane] })
+		if merged != nil || len(deleted) > 0 {
+			store.SaveGroup(s.Source.ID(), name, without(group, deleted))
 		}
 	}
 	return unread

@@ -35,9 +35,13 @@ func (v *view) Groups(source string) map[string]Group {
 	return groups
 }
 
-// SaveGroup queues a group's committed offsets.
+// SaveGroup queues a group's committed offsets or, if it has none, its removal.
 func (s *Store) SaveGroup(source, name string, group Group) {
-	s.putOne(named{source: source, name: name}.key(kindGroup), marshal(group))
+	var value []byte
+	if len(group.Commits) > 0 {
+		value = marshal(group)
+	}
+	s.putOne(named{source: source, name: name}.key(kindGroup), value)
 }
 
 func (v *view) applyDrill(source string, value []byte) error {

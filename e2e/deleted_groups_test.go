@@ -1,0 +1,43 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+
+	"mirrord/internal/status"
+)
+
+func (c *cluster) deleteGroup(name string) {
+	c.t.Helper()
+	answer, err := c.admin.DeleteGroup(c.t.Context(), name)
+	check(c.t, errors.Join(err, answer.Err))
+}
+
+func TestADeletedGroupStaysDeletedButADeletedTopicTakesNoSavedOffset(t *testing.T) {
+	s := newScene(t).withGroups()
+	kept, doomed := s.topic("kept", 1), s.topic("doomed", 1)
+	gone, orphan := s.prefix+"gone", s.prefix+"orphan"
+	kept.fill(10)
+	doomed.fill(10)
+	s.east.commit(gone, kept.name, 0, 5)
+	s.east.commit(orphan, doomed.name, 0, 7)
+	d := s.start()
+	s.west.awaitCommit(gone, kept.name, 5)
+	s.west.awaitCommit(orphan, doomed.name, 7)
+
+	s.east.deleteTopic(doomed.name)
+	d.awaitState(doomed, 0, status.Waiting, "no longer lists")
+	s.east.deleteGroup(gone)
+	d.awaitSync()
+	s.west.deleteGroup(gone)
+	d.awaitSync()
+
+	check(t, wantEqual("the deleted group's offset", s.west.committed(gone, kept.name), -1))
+	var synced []string
+	for _, g := range d.status().GroupSyncs[0].Groups {
+		synced = append(synced, g.Group)
+	}
+	check(t, wantEqual("groups", fmt.Sprint(synced), "["+orphan+"]"))
+	s.command("offsets", "translate", "--group", orphan).expect(0, doomed.name)
+}

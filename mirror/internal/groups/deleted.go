@@ -1,0 +1,70 @@
+package groups
+
+// Forgetting the offsets that the source has deleted, or that have expired there. Otherwise a
+// group that is deleted on the target too would be committed again.
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"mirrord/internal/kafka"
+	"mirrord/mirror/internal/claim"
+	"mirrord/mirror/internal/state"
+)
+
+// deletedOn gives the lanes on which a group has a saved offset, and none on the source.
+// commits is nil if they could not be read.
+func deletedOn(saved state.Group, commits kafka.Commits, lanes []claim.Lane, follows func(claim.Lane) bool) []claim.Lane {
+	var deleted []claim.Lane
+	for _, lane := range lanes {
+		_, wasSaved := saved.Commits[lane.Topic][lane.Partition]
+		_, committed := commits[lane.From()]
+		if wasSaved && !committed && commits != nil && follows(lane) {
+			deleted = append(deleted, lane)
+		}
+	}
+	return deleted
+}
+
+// unchangedTopics gives the lanes whose topic the source still has. A topic that is deleted or
+// hidden takes its offsets with it, and that may be the disaster for which they were saved.
+// It must be called after the offsets were read.
+func (s *Sync) unchangedTopics(ctx context.Context, store *state.Store, lanes []claim.Lane) map[claim.Lane]bool {
+	meta, err := s.Source.Refresh(ctx)
+	if err != nil {
+		return nil
+	}
+
+	unchanged := map[claim.Lane]bool{}
+	topics := map[string]bool{}
+	for _, lane := range lanes {
+		current, _ := store.Current(lane)
+		if topic := meta.Topics[lane.Topic]; topic != nil && !topic.ID.Differs(current.Position.TopicID) {
+			unchanged[lane] = true
+			topics[lane.Topic] = true
+		}
+	}
+	if s.Source.Confirm(ctx, meta, slices.Collect(maps.Keys(topics))) != nil {
+		return nil // the next round asks again
+	}
+	return unchanged
+}
+
+// without gives a copy of a group that has no offsets on some lanes.
+func without(group state.Group, lanes []claim.Lane) state.Group {
+	group.Commits = maps.Clone(group.Commits)
+	group.Origins = maps.Clone(group.Origins)
+	group.Checkpoints = maps.Clone(group.Checkpoints)
+	for _, lane := range lanes {
+		partitions := maps.Clone(group.Commits[lane.Topic])
+		delete(partitions, lane.Partition)
+		group.Commits[lane.Topic] = partitions
+		if len(partitions) == 0 {
+			delete(group.Commits, lane.Topic)
+		}
+		delete(group.Origins, lane.From().String())
+		delete(group.Checkpoints, lane.Name())
+	}
+	return group
+}
