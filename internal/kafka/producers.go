@@ -61,13 +61,33 @@ func (c *Cluster) findCoordinator(ctx context.Context, kind sarama.CoordinatorTy
 }
 
 func (c *Cluster) withCoordinator(ctx context.Context, kind sarama.CoordinatorType, key string, call func(*sarama.Broker) error) error {
-	return retryWhileBusy(ctx, func() error {
+	err := retryWhileBusy(ctx, func() error {
 		addr, err := c.findCoordinator(ctx, kind, key)
 		if err != nil {
 			return err
 		}
 		return c.with(ctx, addr, func(conn *Conn) error { return call(conn.broker) })
 	})
+	if Is(err, sarama.ErrConsumerCoordinatorNotAvailable) {
+		return c.explainNoCoordinator(err, kind)
+	}
+	return err
+}
+
+// explainNoCoordinator names what keeps a small cluster from creating the coordinators' topic.
+// The broker logs that, but does not answer with it.
+func (c *Cluster) explainNoCoordinator(err error, kind sarama.CoordinatorType) error {
+	const defaultReplicas = 3
+	topic, configs := "__consumer_offsets", "offsets.topic.replication.factor"
+	if kind == sarama.CoordinatorTransaction {
+		topic, configs = "__transaction_state", "transaction.state.log.replication.factor and transaction.state.log.min.isr"
+	}
+
+	meta := c.Metadata()
+	if meta.Topics[topic] != nil || len(meta.Brokers) >= defaultReplicas {
+		return err
+	}
+	return fmt.Errorf("%w; %s is not listed, and with %d brokers Kafka creates it only if you lower %s to that", err, topic, len(meta.Brokers), configs)
 }
 
 // NewProducer gets the next epoch of a transactional id or, for an empty one, a

@@ -106,6 +106,12 @@ func (c *Real) Add(ctx context.Context) error {
 	return c.install(ctx, len(c.ports))
 }
 
+// Reconfigure adds a setting, which a broker reads at its next start.
+func (c *Real) Reconfigure(node int, setting string) error {
+	c.Settings = append(c.Settings, setting)
+	return writeFiles(c.dir, map[string]string{fmt.Sprintf("broker-%d.properties", node): c.settings(node)})
+}
+
 func (c *Real) settings(node int) string {
 	ports := c.ports[node-1]
 	lines := []string{

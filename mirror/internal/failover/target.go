@@ -116,7 +116,7 @@ func sourcePartitions(lanes []claim.Lane) []kafka.TopicPartition {
 }
 
 func (t *target) newClaimer(sourceID, sourceName string) *handover.Claimer {
-	identity := handover.Identity{SourceID: sourceID, SourceName: sourceName, Owner: "command-" + handover.NewOwner()}
+	identity := handover.Identity{SourceID: sourceID, SourceName: sourceName, Owner: handover.CommandPrefix + handover.NewOwner()}
 	return &handover.Claimer{Identity: identity, Cluster: t.Cluster}
 }
 

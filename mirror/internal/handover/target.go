@@ -21,6 +21,9 @@ import (
 // claimLinger lets lanes that appear together share an epoch and a fence.
 const claimLinger = 5 * time.Millisecond
 
+// CommandPrefix begins the name under which a failover or a failback claims lanes.
+const CommandPrefix = "command-"
+
 // ErrNoSource is the error while the source's cluster id, which names its lanes, is not known.
 var ErrNoSource = errors.New("the source has not been reached yet")
 

@@ -249,8 +249,12 @@ func (d *Delivery) rejected(verdict claim.Verdict, flight claim.Flight, err erro
 		return
 	}
 
-	d.stopFor(recheck, refusal(l.To.Topic, d.w.target.batchBytes, flight, err))
+	problem := refusal(l.To.Topic, d.w.target.batchBytes, flight, err)
+	d.stopFor(recheck, problem)
 	if l.Mirror.SkipRefused && kafka.Classify(err) == kafka.Rejected {
+		// Nobody is needed, so `run --once` must not give up on the lane.
+		problem.State = status.Retrying
+		problem.Remedy = "none is needed: on_refusal is skip, so the record is passed over and recorded as lost"
 		l.Send(Command{Action: control.Skip, Offset: new(flight.First), SeenAt: new(d.w.held.Position.Next), automatic: true})
 	}
 }

@@ -85,6 +85,11 @@ func (w *work) findTarget(ctx context.Context, store *state.Store) error {
 	return nil
 }
 
+// LoopRemedy is for a source and a target with one cluster id. Two containers of the apache/kafka
+// image have the same unless they are told otherwise.
+const LoopRemedy = "if they are two clusters, format one anew with a CLUSTER_ID of its own; " +
+	"otherwise correct the brokers, or set rename and keep the new names out of the whitelist"
+
 // checkLoop refuses to copy a cluster's topic into itself, or to copy the copy.
 func (l *Lane) checkLoop() error {
 	id := l.env.Target.Cluster.ID()
@@ -94,7 +99,7 @@ func (l *Lane) checkLoop() error {
 	}
 	return Blocked(
 		fmt.Errorf("source and target are the same cluster (%.80q), so the topic would be copied without end", id),
-		"correct the brokers, or set rename and keep the new names out of the whitelist",
+		LoopRemedy,
 	)
 }
 

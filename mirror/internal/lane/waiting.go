@@ -4,12 +4,15 @@ package lane
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"mirrord/internal/control"
 	"mirrord/internal/status"
 	"mirrord/mirror/internal/claim"
+	"mirrord/mirror/internal/handover"
 	"mirrord/mirror/internal/state"
 )
 
@@ -37,11 +40,18 @@ func (w *work) awaitOwner(ctx context.Context) outcome {
 	}
 
 	l.showCurrent(store)
-	return outcome{event: stay, problem: &Problem{
+	return outcome{event: stay, problem: fencedBy(newest.Owner)}
+}
+
+func fencedBy(owner string) *Problem {
+	if strings.HasPrefix(owner, handover.CommandPrefix) {
+		return &Problem{State: status.Fenced, Cause: errors.New("a failover or a failback has taken the lane"), Remedy: "let that command finish"}
+	}
+	return &Problem{
 		State:  status.Fenced,
-		Cause:  fmt.Errorf("daemon %.80q has taken the lane", newest.Owner),
+		Cause:  fmt.Errorf("daemon %.80q has taken the lane", owner),
 		Remedy: "stop one of the two daemons; this one goes on when the other ends",
-	}}
+	}
 }
 
 // awaitFailback keeps a promoted lane unclaimed, until a failback or an operator lifts that.

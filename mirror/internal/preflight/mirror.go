@@ -14,6 +14,7 @@ import (
 	"mirrord/internal/kafka"
 	"mirrord/internal/status"
 	"mirrord/mirror/internal/fleet"
+	"mirrord/mirror/internal/lane"
 	"mirrord/mirror/internal/state"
 	"mirrord/mirror/internal/topics"
 )
@@ -39,6 +40,7 @@ func (mc *mirrorCheck) run(ctx context.Context) {
 		return
 	}
 	mc.checkTarget(ctx, targetTopics)
+	mc.checkStart(ctx)
 	mc.checkMM2Offsets(ctx)
 	mc.checkTargetGroups(ctx)
 	mc.checkACLSync(ctx)
@@ -59,6 +61,10 @@ func (mc *mirrorCheck) run(ctx context.Context) {
 
 func (mc *mirrorCheck) checkSource(ctx context.Context, names []string) {
 	mc.requireOnTopics(ctx, mc.source, names, false, kafka.OpRead)
+	if mc.source.Metadata().Topics[state.Topic] != nil {
+		// It tells mirrored records from native ones, and nothing is fetched until that is known.
+		mc.requireOnTopics(ctx, mc.source, []string{state.Topic}, false, kafka.OpRead)
+	}
 	mc.lookForNamed(ctx)
 
 	switch m := mc.mirror; {
@@ -79,9 +85,33 @@ func (mc *mirrorCheck) checkTarget(ctx context.Context, names []string) {
 		mc.warn("replicas", mc.targetName, err.Error())
 	}
 
-	if err := mc.target.TryTransactionalID(ctx, "mirrord-"+mc.source.ID()); err != nil {
+	switch err := mc.target.TryTransactionalID(ctx, "mirrord-"+mc.source.ID()); {
+	case kafka.Is(err, kafka.ErrTransactionalIDAuthorizationFailed):
 		mc.warn(status.KindACL, mc.targetName,
 			"Write on transactional ids with the prefix mirrord- is not granted, so a killed daemon cannot be fenced and may repeat records")
+	case kafka.Classify(err) == kafka.CoordinatorBusy:
+		mc.fail(kafka.StageKafka, mc.targetName, "it has no transaction coordinator, without which no lane can start: "+err.Error())
+	}
+}
+
+// checkStart warns of a `start` that comes too late. One that names stored offsets applies to
+// any partition that is matched later.
+func (mc *mirrorCheck) checkStart(ctx context.Context) {
+	start := mc.mirror.Start
+	once := start.Latest || !start.Time.IsZero() || start.Group != "" && start.Group != mc.mirror.CommitGroup
+	if !once {
+		return
+	}
+	store, err := state.Open(ctx, mc.target)
+	if err != nil {
+		return // there has been no first start, or the checks before this have said why it cannot be read
+	}
+
+	for key := range store.Lanes() {
+		if key.Source == mc.source.ID() {
+			mc.warn("start", mc.targetName, "`start` has no effect any more, since "+mc.source.Name+" has been mirrored to it before")
+			return
+		}
 	}
 }
 
@@ -159,7 +189,7 @@ func (mc *mirrorCheck) choose() map[string]string {
 			mc.fail("name", topic, nameErr.Error())
 		case isCopy && mc.target != nil && mc.target.ID() == mc.source.ID():
 			why = "it would be copied without end"
-			mc.fail("loop", topic, "source and target are the same cluster; correct the brokers, or keep the new names out of the whitelist")
+			mc.fail("loop", topic, "source and target are the same cluster, or share its id; "+lane.LoopRemedy)
 		}
 
 		choice := status.Choice{Source: m.Source, Target: mc.targetName, Topic: topic, Reason: why}

@@ -71,7 +71,11 @@ func CheckReplicas(meta *kafka.Metadata, topics []string) error {
 func create(ctx context.Context, cluster *kafka.Cluster, dataReplicas int16) (*Store, error) {
 	topic := NewTopic(ctx, cluster, dataReplicas)
 	if err := cluster.CreateTopics(ctx, []kafka.NewTopic{topic})[Topic]; err != nil {
-		return nil, fmt.Errorf("create %s on %s: %w; grant Create on it, or create it with one partition and cleanup.policy=compact", Topic, cluster, err)
+		remedy := "create it yourself, with one partition and cleanup.policy=compact"
+		if kafka.Classify(err) == kafka.Denied {
+			remedy = "grant Create on it, or " + remedy
+		}
+		return nil, fmt.Errorf("create %s on %s: %w; %s", Topic, cluster, err, remedy)
 	}
 
 	var s *Store

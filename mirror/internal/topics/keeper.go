@@ -129,7 +129,7 @@ func (k *Keeper) grow(ctx context.Context, wants map[string]Want, failures map[s
 		tried = true
 		if err := k.Cluster.Grow(ctx, name, want.Partitions); err != nil {
 			action := fmt.Sprintf("grow topic %s to %d partitions", name, want.Partitions)
-			failures[name] = refusal(err, action, "grant Alter on it, or add the partitions")
+			failures[name] = refusal(err, action, "grant Alter on the topic")
 			continue
 		}
 		k.Log.Info("added partitions to a target topic", "target_topic", name, "partitions", want.Partitions)
@@ -158,7 +158,7 @@ func (k *Keeper) create(ctx context.Context, wants map[string]Want, failures map
 			err = k.createWithKnownConfigs(ctx, topic, wants[topic.Name].Forced)
 		}
 		if err != nil {
-			failures[topic.Name] = refusal(err, "create topic "+topic.Name, "grant Create on it, or create it")
+			failures[topic.Name] = refusal(err, "create topic "+topic.Name, "grant Create on the topic")
 		} else if _, known := k.Known(topic.Name); !known {
 			k.Log.Info("created a target topic", "target_topic", topic.Name, "partitions", topic.Partitions)
 		}
@@ -166,12 +166,19 @@ func (k *Keeper) create(ctx context.Context, wants map[string]Want, failures map
 	return len(missing) > 0
 }
 
-func refusal(err error, action, remedy string) error {
+// refusal chooses the remedy by the target's error.
+func refusal(err error, action, grant string) error {
 	err = fmt.Errorf("%s on the target: %w", action, err)
-	if kafka.Classify(err).Retriable() {
+	switch class := kafka.Classify(err); {
+	case class.Retriable():
 		return err
+	case class == kafka.Denied:
+		return lane.Blocked(err, grant+", or do that yourself")
+	case kafka.Is(err, kafka.ErrInvalidConfig):
+		return lane.Blocked(err, "leave that topic config out with exclude_settings, or give it another value in a class's target_configs")
+	default:
+		return lane.Blocked(err, "fix what the target objects to, or do that yourself")
 	}
-	return lane.Blocked(err, remedy)
 }
 
 // createWithKnownConfigs leaves out the configs that the target's release does not have.
