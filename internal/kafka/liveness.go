@@ -25,8 +25,8 @@ func (c *Cluster) Watch(ctx context.Context) {
 		}
 		c.noteSilent(silent)
 
-		// A refresh also ends a failure, which may otherwise stand for a whole refresh_interval.
-		if len(silent) == len(addresses) || c.Down() != nil {
+		// A refresh also ends a failure or a doubt, which may otherwise stand for a whole refresh_interval.
+		if len(silent) == len(addresses) || c.Down() != nil || c.aloneSince.Load() != nil {
 			_, _ = c.Refresh(ctx) // Down gives the outcome
 		}
 	}

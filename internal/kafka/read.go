@@ -30,7 +30,8 @@ var (
 	// ErrStop is what a visitor returns to end a Scan without an error.
 	ErrStop = errors.New("stop scanning")
 
-	errEmpty = errors.New("the broker gives no records below its high watermark; check its tiered storage")
+	errEmpty = errors.New("the broker gives no records below its high watermark; " +
+		"check its tiered storage or, if the topic is compacted, grant DescribeConfigs on it")
 )
 
 // Readable is the offset up to which the partition can be fetched with some options.
@@ -81,8 +82,7 @@ func (c *Cluster) Read(ctx context.Context, opt FetchOptions, want Want, visit f
 // Older brokers leave none there. Kafka never tiers a compacted topic.
 func (c *Cluster) tailIsCleaned(ctx context.Context, route Route, end int64) bool {
 	configs := c.TopicSettings(ctx, []string{route.Topic})[route.Topic]
-	mayCompact := strings.Contains(configs.Effective["cleanup.policy"], "compact") || Classify(configs.Err) == Denied
-	if !mayCompact {
+	if !strings.Contains(configs.Effective["cleanup.policy"], "compact") {
 		return false
 	}
 

@@ -43,7 +43,7 @@ func (r *Relay) Forward(addr string) {
 }
 
 func (r *Relay) pass(client net.Conn, addr string) {
-	defer client.Close()
+	defer func() { _ = client.Close() }()
 	server, err := dial(addr)
 	if err != nil {
 		return
