@@ -38,7 +38,7 @@ type Contents struct {
 func (c *Contents) EndsAlike(ctx context.Context, h *claim.History) (bool, error) {
 	records := standingRecords(h)
 	count := records.Count()
-	if count == 0 {
+	if count == 0 || c.sourceIsGone(h) {
 		return true, nil
 	}
 	p, err := c.newProber(h.Lane, records)
@@ -56,13 +56,13 @@ func (c *Contents) EndsAlike(ctx context.Context, h *claim.History) (bool, error
 // FindFork gives the first source offset, below end, from which the copy may not be the source's
 // log any more. It gives suspected if the records allow that.
 func (c *Contents) FindFork(ctx context.Context, h *claim.History, suspected, end int64) (int64, error) {
+	if c.sourceIsGone(h) {
+		return suspected, nil
+	}
 	records := standingRecords(h)
 	p, err := c.newProber(h.Lane, records)
 	if err != nil {
 		return 0, err
-	}
-	if p.source.TopicID.Differs(h.Current().Position.TopicID) {
-		return suspected, nil // the topic has been replaced as well
 	}
 	source := c.Source.Span(ctx, p.source.TopicPartition)
 	target := c.Target.Span(ctx, p.target.TopicPartition)
@@ -82,6 +82,16 @@ func (c *Contents) FindFork(ctx context.Context, h *claim.History, suspected, en
 	return s.fork(suspected), c.Source.ConfirmLeader(ctx, p.source)
 }
 
+// sourceIsGone reports a topic that was deleted or replaced, so that there is nothing to compare with.
+func (c *Contents) sourceIsGone(h *claim.History) bool {
+	topic := c.Source.Metadata().Topics[h.Lane.Topic]
+	if topic == nil {
+		return c.Source.Down() == nil
+	}
+	current := h.Current()
+	return current != nil && topic.ID.Differs(current.Position.TopicID)
+}
+
 // standingRecords is the delivered records that should be the source's.
 func standingRecords(h *claim.History) offsetmap.Map {
 	topicID := h.Current().Position.TopicID
@@ -96,6 +106,8 @@ type forkSearch struct {
 	low, high int64
 	// The fork lies at or between these source offsets.
 	earliest, latest int64
+	// foundEqual says that earliest rests on a record, and not just on the source's log start.
+	foundEqual bool
 }
 
 func newForkSearch(records offsetmap.Map, source kafka.Span, targetStart, end int64) *forkSearch {
@@ -124,12 +136,14 @@ func (s *forkSearch) narrow(began int64, found probed) {
 		s.high = began
 		return
 	}
+	s.foundEqual = true
 	s.low = found.lastEqual + 1
 	s.earliest = s.records.Record(found.lastEqual).SourceOffset() + 1
 }
 
 func (s *forkSearch) fork(suspected int64) int64 {
-	if s.earliest <= suspected && suspected <= s.latest {
+	disproved := s.foundEqual && suspected < s.earliest
+	if !disproved && suspected <= s.latest {
 		return suspected
 	}
 	return s.earliest

@@ -41,3 +41,15 @@ func TestTheForkIsNeverFoundTooLateAndExactlyWhereNothingWasCleaned(t *testing.T
 		}
 	})
 }
+
+func TestASuspicionStandsWhenRetentionHasPassedIt(t *testing.T) {
+	late := &offsetmap.Table{Origin: offsetmap.Step{Seq: 200, Offset: 200}}
+	records := offsetmap.Map{{Count: 200, Plan: &offsetmap.Table{}, Anchors: &offsetmap.Table{}, Late: late}}
+	s := newForkSearch(records, kafka.Span{Start: 150, End: 300}, 0, 200)
+	s.narrow(150, probed{lastEqual: none, firstDifferent: 150})
+
+	// The spool may still have the new records from 100 to 150.
+	if got := s.fork(100); got != 100 {
+		t.Errorf("the fork is found at %d, want 100", got)
+	}
+}

@@ -19,6 +19,8 @@ const (
 	backlogBytes = 64 << 10
 	// retrySoon is how soon a partition that could not be fetched is tried again.
 	retrySoon = 50 * time.Millisecond
+	// tooSoonToRestart is less than a broker takes to stop and start again.
+	tooSoonToRestart = 2 * time.Second
 )
 
 // fetcher fetches some of one broker's partitions over one connection.
@@ -30,6 +32,7 @@ type fetcher struct {
 
 	conn       *kafka.Conn
 	connection *connectionID // of conn, or of the next one
+	answeredAt time.Time
 	session    kafka.Session
 	asked      map[kafka.TopicPartition]*asked // those in the session
 	// Between sweeps over all its partitions, only those in again are looked at.
@@ -92,6 +95,7 @@ func (f *fetcher) run(ctx context.Context) {
 			backoff.Wait(ctx)
 			continue
 		}
+		f.answeredAt = time.Now()
 		backoff.Reset()
 	}
 }
@@ -254,7 +258,11 @@ func (p *Partition) backingOff(now time.Time) bool {
 
 func (f *fetcher) fetch(ctx context.Context, wait time.Duration) error {
 	if f.conn != nil && f.conn.Stale() {
-		f.closeConn() // it has worked up to this moment, so the broker has not restarted
+		if time.Since(f.answeredAt) > tooSoonToRestart {
+			f.disconnect()
+			return nil
+		}
+		f.closeConn() // it has worked up to this moment, so the last batches need no check
 	}
 	if f.conn == nil {
 		conn, err := f.source.cluster.Dial(ctx, f.Broker)

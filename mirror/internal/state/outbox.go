@@ -38,9 +38,12 @@ type outbox struct {
 	// batchRecords is how many of those the batch has that is being tried, or 0.
 	batchRecords int
 	batchBytes   int
-	producer     *kafka.Producer
-	sequence     int64
-	writing      batch.Workspace
+	// endBeforeBatch is the known end of the topic before the batch's first try.
+	endBeforeBatch int64
+	lastTryFailed  bool
+	producer       *kafka.Producer
+	sequence       int64
+	writing        batch.Workspace
 }
 
 type write struct {
@@ -130,9 +133,10 @@ func (s *Store) sendUnacknowledged(ctx context.Context) error {
 	for len(s.unacknowledged) > 0 {
 		if s.batchRecords == 0 {
 			s.batchRecords = fitting(s.unacknowledged, cmp.Or(s.batchBytes, writeBatchBytes))
+			s.endBeforeBatch = s.knownEnd()
 		}
 		writes := s.unacknowledged[:s.batchRecords]
-		err := s.routed(ctx, func(route kafka.Route) error { return s.send(ctx, route, writes) })
+		err := s.routed(ctx, func(route kafka.Route) error { return s.sendChecked(ctx, route, writes) })
 
 		tooLarge := kafka.Is(err, kafka.ErrMessageTooLarge, kafka.ErrRecordListTooLarge)
 		switch {
@@ -192,11 +196,35 @@ func (s *Store) encode(writes []write) (batch.Batch, error) {
 	return s.writing.Finish(nil, compression, nil)
 }
 
-func (s *Store) send(ctx context.Context, route kafka.Route, writes []write) error {
+// sendChecked finds a topic that was restored from a snapshot, before our own writes have
+// made it as long again as it was.
+func (s *Store) sendChecked(ctx context.Context, route kafka.Route, writes []write) error {
+	if s.lastTryFailed {
+		if _, err := s.endOffset(ctx, route); err != nil {
+			return err
+		}
+	}
+
+	offset, err := s.send(ctx, route, writes)
+	s.lastTryFailed = err != nil
+	switch {
+	case err != nil:
+		return err
+	case offset < 0:
+		return nil // a duplicate whose place the broker no longer knows
+	case offset < s.endBeforeBatch:
+		return s.confirmGone(ctx, route)
+	default:
+		s.noteEnd(offset + int64(len(writes)))
+		return nil
+	}
+}
+
+func (s *Store) send(ctx context.Context, route kafka.Route, writes []write) (int64, error) {
 	if s.producer == nil {
 		p, err := s.cluster.NewProducer(ctx, "")
 		if err != nil {
-			return err
+			return 0, err
 		}
 		s.producer = &p
 		s.sequence = 0
@@ -204,16 +232,16 @@ func (s *Store) send(ctx context.Context, route kafka.Route, writes []write) err
 
 	b, err := s.encode(writes)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	b.Stamp(s.producer.ID, s.producer.Epoch, claim.WireSequence(s.sequence))
-	_, err = s.cluster.ProduceOne(ctx, route, b)
+	offset, err := s.cluster.ProduceOne(ctx, route, b)
 	if kafka.Classify(err) == kafka.BadSequence {
 		s.producer = nil
 	}
 	if err != nil {
-		return err
+		return 0, err
 	}
 	s.sequence += int64(b.Count())
-	return nil
+	return offset, nil
 }

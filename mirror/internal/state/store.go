@@ -45,6 +45,7 @@ type Store struct {
 	cluster Cluster
 	topicID kafka.TopicID
 	gone    atomic.Bool
+	reached int64 // the highest end that a read or a write has shown; it needs mu
 
 	catchUp coalesce.Call // the fields below are its alone
 	next    int64         // the offset to read
@@ -125,6 +126,28 @@ func (s *Store) confirmGone(ctx context.Context, route kafka.Route) error {
 	return ErrGone
 }
 
+// endOffset reads the end of the topic, and makes sure that it has not gone back.
+func (s *Store) endOffset(ctx context.Context, route kafka.Route) (int64, error) {
+	reached := s.knownEnd()
+	end := s.cluster.Offsets(ctx, []kafka.TopicPartition{partition}, kafka.End)[partition]
+	if end.Err == nil && end.Offset < reached {
+		return 0, s.confirmGone(ctx, route)
+	}
+	return end.Offset, end.Err
+}
+
+func (s *Store) knownEnd() int64 {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.reached
+}
+
+func (s *Store) noteEnd(end int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.reached = max(s.reached, end)
+}
+
 // Gone reports that the store is of no more use, and must be opened anew.
 func (s *Store) Gone() bool { return s.gone.Load() || s.cluster.Metadata().Topics[Topic] == nil }
 
@@ -133,16 +156,14 @@ func (s *Store) CatchUp(ctx context.Context) error { return s.catchUp.Do(ctx) }
 
 func (s *Store) read(ctx context.Context) error {
 	return s.routed(ctx, func(route kafka.Route) error {
-		end := s.cluster.Offsets(ctx, []kafka.TopicPartition{partition}, kafka.End)[partition]
-		if end.Err != nil {
-			return end.Err
+		end, err := s.endOffset(ctx, route)
+		if err != nil {
+			return err
 		}
-		if end.Offset < s.next {
-			return s.confirmGone(ctx, route)
-		}
+		s.noteEnd(end)
 
 		var unapplied backlog
-		scanErr := s.cluster.Scan(ctx, route, s.next, end.Offset, func(b batch.Batch) error {
+		scanErr := s.cluster.Scan(ctx, route, s.next, end, func(b batch.Batch) error {
 			err := unapplied.add(s.reading, b)
 			if err != nil || unapplied.bytes < maxBacklogBytes {
 				return err
@@ -169,5 +190,6 @@ func (s *Store) applyAll(b *backlog) error {
 		}
 	}
 	s.next = max(s.next, next)
+	s.reached = max(s.reached, next)
 	return nil
 }
