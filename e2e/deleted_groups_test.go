@@ -40,4 +40,10 @@ func TestADeletedGroupStaysDeletedButADeletedTopicTakesNoSavedOffset(t *testing.
 	}
 	check(t, wantEqual("groups", fmt.Sprint(synced), "["+orphan+"]"))
 	s.command("offsets", "translate", "--group", orphan).expect(0, doomed.name)
+
+	s.east.createTopic(doomed.name, 1)
+	d.awaitLane(doomed, 0, func(l status.Lane) error { return wantEqual("losses", len(l.Losses), 1) })
+	d.awaitSync()
+	d.awaitSync()
+	s.command("offsets", "translate", "--group", orphan).expect(0, doomed.name)
 }

@@ -61,6 +61,11 @@ func (h *History) Current() *Epoch {
 	return nil
 }
 
+// AllFrom reports whether the copy has no records of another source topic with the same name.
+func (h *History) AllFrom(id kafka.TopicID) bool {
+	return !slices.ContainsFunc(h.Epochs, func(e *Epoch) bool { return e.Position.TopicID.Differs(id) })
+}
+
 // Of finds the epoch that a producer stamps its batches with, or nil.
 func (h *History) Of(p kafka.Producer) *Epoch {
 	for _, e := range slices.Backward(h.Epochs) {

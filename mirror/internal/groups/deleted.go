@@ -27,9 +27,9 @@ func deletedOn(saved state.Group, commits kafka.Commits, lanes []claim.Lane, fol
 	return deleted
 }
 
-// unchangedTopics gives the lanes whose topic the source still has. A topic that is deleted or
-// hidden takes its offsets with it, and that may be the disaster for which they were saved.
-// It must be called after the offsets were read.
+// unchangedTopics gives the lanes whose topic the source still has. A topic that is deleted,
+// re-created or hidden takes its offsets with it, and that may be the disaster for which they
+// were saved. It must be called after the offsets were read.
 func (s *Sync) unchangedTopics(ctx context.Context, store *state.Store, lanes []claim.Lane) map[claim.Lane]bool {
 	meta, err := s.Source.Refresh(ctx)
 	if err != nil {
@@ -39,8 +39,7 @@ func (s *Sync) unchangedTopics(ctx context.Context, store *state.Store, lanes []
 	unchanged := map[claim.Lane]bool{}
 	topics := map[string]bool{}
 	for _, lane := range lanes {
-		current, _ := store.Current(lane)
-		if topic := meta.Topics[lane.Topic]; topic != nil && !topic.ID.Differs(current.Position.TopicID) {
+		if topic := meta.Topics[lane.Topic]; topic != nil && store.History(lane).AllFrom(topic.ID) {
 			unchanged[lane] = true
 			topics[lane.Topic] = true
 		}

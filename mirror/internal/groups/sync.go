@@ -119,6 +119,9 @@ func (s *Sync) save(ctx context.Context, store *state.Store, lanes []claim.Lane,
 	for i, name := range names {
 		group.Go(func() (err error) {
 			commits[i], err = s.Source.GroupCommits(ctx, name)
+			if _, listed := groups[name]; !listed && kafka.Classify(err) == kafka.Denied {
+				return nil // its ACL may have been deleted with it, so its saved offsets just stay
+			}
 			return err
 		})
 	}
