@@ -47,6 +47,24 @@ func TestAConfigThatWasCopiedIsRemovedWithTheSources(t *testing.T) {
 	s.verify(tp)
 }
 
+func TestACopyKeepsItsConfigsWhenItsSourceComesBackWithout(t *testing.T) {
+	s := newScene(t)
+	needsRealKafka(t, "embedded brokers lack some settings")
+	tp := s.topic("precious", 1, "retention.ms=-1")
+	tp.fill(10)
+	d := s.start()
+	d.awaitDelivery(tp)
+
+	s.east.deleteTopic(tp.name)
+	s.east.createTopic(tp.name, 1, "segment.ms=111111111")
+	d.awaitLane(tp, 0, func(l status.Lane) error { return wantEqual("losses", len(l.Losses), 1) })
+	for _, value := range []string{"222222222", "333333333"} {
+		s.east.configure(tp.name, "segment.ms", value)
+		await(t, func() error { return wantEqual("segment.ms", s.west.setting(tp.name, "segment.ms"), value) })
+	}
+	check(t, wantEqual("retention.ms", s.west.setting(tp.name, "retention.ms"), "-1"))
+}
+
 func TestACopyThatKeepsLessIsNotGreenUnlessAClassAsksForThat(t *testing.T) {
 	s := newScene(t)
 	needsRealKafka(t, "embedded brokers lack some settings")

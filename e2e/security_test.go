@@ -194,6 +194,7 @@ func (c *secured) needsNoMoreThanTheManualSays() {
 	c.grant("reader", literal().Groups(group), false, kadm.OpDescribe)
 	c.grant("writer", literal().Groups(group), false, kadm.OpRead)
 	c.grant("writer", literal().Topics(copied), false, kadm.OpAlter, kadm.OpAlterConfigs)
+	c.commit(group, tp.name, 0, 0)
 	command("check").expect(0, "0 errors, 0 warnings")
 	var d *running
 	for range 2 {

@@ -110,36 +110,55 @@ func aclFailure(err error, action string, noAuthorizer error, needed string) err
 // copiesOf gives the target's bindings for the source's. Each names one copy, so that a prefix or
 // a wildcard reaches no other topic of the target.
 func copiesOf(acls []kafka.ACL, names map[string][]string) map[kafka.ACL]bool {
-	copies := map[kafka.ACL]bool{}
-	add := func(acl kafka.ACL, targetTopics []string) {
-		acl.Prefixed = false
-		for _, name := range targetTopics {
-			acl.Topic = name
-			copies[acl] = true
+	applying := map[string][]kafka.ACL{}
+	for _, acl := range acls {
+		if !isBroad(acl) {
+			applying[acl.Topic] = append(applying[acl.Topic], acl)
+			continue
+		}
+		for topic := range names {
+			if acl.AppliesTo(topic) {
+				applying[topic] = append(applying[topic], acl)
+			}
 		}
 	}
 
-	for _, acl := range acls {
-		// Nobody gets to write to a copy. So a broad denial of Write could only lock the mirror out.
-		broad := acl.Prefixed || acl.Topic == "*"
-		if acl.Operation == kafka.OpWrite && (acl.Allow || broad) {
-			continue
-		}
-		if acl.Allow && acl.Operation == kafka.OpAll {
-			acl.Operation = kafka.OpRead
-		}
-
-		if !broad {
-			add(acl, names[acl.Topic])
-			continue
-		}
-		for topic, targetTopics := range names {
-			if acl.AppliesTo(topic) {
-				add(acl, targetTopics)
+	copies := map[kafka.ACL]bool{}
+	for topic, targetTopics := range names {
+		for _, acl := range forACopy(applying[topic]) {
+			acl.Prefixed = false
+			for _, name := range targetTopics {
+				acl.Topic = name
+				copies[acl] = true
 			}
 		}
 	}
 	return copies
+}
+
+func isBroad(acl kafka.ACL) bool { return acl.Prefixed || acl.Topic == "*" }
+
+// forACopy picks among the ACLs that apply to one topic. Nobody gets to write to a copy.
+func forACopy(acls []kafka.ACL) []kafka.ACL {
+	administers := func(acl kafka.ACL) bool {
+		return !slices.Contains([]kafka.Operation{kafka.OpAll, kafka.OpRead, kafka.OpDescribe, kafka.OpWrite}, acl.Operation)
+	}
+	grantsAdministration := slices.ContainsFunc(acls, func(acl kafka.ACL) bool { return acl.Allow && administers(acl) })
+
+	var picked []kafka.ACL
+	for _, acl := range acls {
+		limitsNoGrant := acl.Operation == kafka.OpWrite || administers(acl) && !grantsAdministration
+		switch {
+		case acl.Allow && acl.Operation == kafka.OpWrite:
+			continue
+		case acl.Allow && acl.Operation == kafka.OpAll:
+			acl.Operation = kafka.OpRead
+		case !acl.Allow && isBroad(acl) && limitsNoGrant:
+			continue // it could only lock the mirror out
+		}
+		picked = append(picked, acl)
+	}
+	return picked
 }
 
 // aclChanges removes only what is ours. A binding that someone else has made never becomes that.

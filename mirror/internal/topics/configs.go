@@ -29,6 +29,7 @@ type Want struct {
 	Source     string // the source topic's name
 	Partitions int32
 	Settings   map[string]string // the source's own topic configs, or nil if they are not known
+	Cleaning   map[string]string // the source's retention and compaction configs in force
 	Forced     map[string]string // from the topic's class; these are kept so
 	Mirror     *config.Mirror
 	// Keyed says that any partition count will do.
@@ -90,11 +91,12 @@ func (w Want) withdrawn(last map[string]string) []string {
 	})
 }
 
-// removals gives the withdrawn configs that the target still has as they were copied.
+// removals gives the withdrawn configs that the target still has as they were copied, unless
+// that is the source's default.
 func (w Want) removals(has kafka.Settings, last map[string]string) []string {
 	return slices.DeleteFunc(w.withdrawn(last), func(name string) bool {
 		own, set := has.Own[name]
-		return !set || own != last[name] || w.Mirror.SyncSettings == config.LeaveSettings
+		return !set || own != last[name] || own == w.Cleaning[name] || w.Mirror.SyncSettings == config.LeaveSettings
 	})
 }
 
@@ -121,7 +123,7 @@ func (w Want) Drift(has kafka.Settings, last map[string]string) []status.Drift {
 	source := w.copied()
 	for name, value := range last {
 		_, stillSet := w.Settings[name]
-		if !stillSet && w.Settings != nil && has.Own[name] == value && w.Forced[name] == "" {
+		if !stillSet && w.Settings != nil && has.Own[name] == value && value != w.Cleaning[name] && w.Forced[name] == "" {
 			source[name] = "unset"
 		}
 	}

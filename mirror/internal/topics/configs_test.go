@@ -140,6 +140,41 @@ func TestOnlyWhatWasCopiedIsRemoved(t *testing.T) {
 	}
 }
 
+func TestNoRemovalLeavesTheCopyWithAShorterDefault(t *testing.T) {
+	for name, c := range map[string]struct {
+		onSource string
+		defaults kafka.Settings
+		kept     configs
+	}{
+		"the same default":    {onSource: "7", defaults: defaultRetention},
+		"a longer one":        {onSource: "1", defaults: defaultRetention},
+		"a shorter one":       {onSource: "30", defaults: defaultRetention, kept: retention("30")},
+		"one that has an end": {onSource: "-1", defaults: defaultRetention, kept: retention("-1")},
+		"one that is hidden":  {onSource: "1", defaults: ownRetention, kept: retention("1")},
+		"one that is unknown": {onSource: "1", kept: retention("1")},
+	} {
+		got := withdrawalOf([]string{"retention.ms", "segment.ms"}, retention(c.onSource), c.defaults)
+		if !maps.Equal(got.kept, c.kept) || len(got.removed) != 2-len(c.kept) {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}
+
+func TestABroadDenialIsCopiedOnlyWhereItLimitsWhatIsCopied(t *testing.T) {
+	names := map[string][]string{"orders": {"copy"}}
+	denial := kafka.ACL{Topic: "*", Operation: kafka.OpAlter}
+	read := kafka.ACL{Topic: "orders", Operation: kafka.OpRead, Allow: true}
+	alter := kafka.ACL{Topic: "orders", Operation: kafka.OpAlter, Allow: true}
+	copied := kafka.ACL{Topic: "copy", Operation: kafka.OpAlter}
+
+	if copiesOf([]kafka.ACL{denial, read}, names)[copied] {
+		t.Error("a denial is copied that could only lock the mirror out")
+	}
+	if !copiesOf([]kafka.ACL{denial, alter}, names)[copied] {
+		t.Error("a grant is copied without the denial that limits it")
+	}
+}
+
 func TestKeepsLess(t *testing.T) {
 	topic := func(cleanup, millis, bytes string) configs {
 		return configs{cleanupPolicy: cleanup, "retention.ms": millis, "retention.bytes": bytes}

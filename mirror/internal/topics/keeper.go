@@ -66,6 +66,7 @@ func (k *Keeper) want(l *lane.Lane) Want {
 		Source:     l.From.Topic,
 		Partitions: max(topic.Partitions, l.From.Partition+1),
 		Settings:   topic.Settings,
+		Cleaning:   topic.Cleaning,
 		Forced:     l.Policy.TargetConfigs,
 		Mirror:     l.Mirror,
 		Keyed:      l.Snapshot().Keyed,

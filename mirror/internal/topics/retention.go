@@ -11,6 +11,8 @@ import (
 
 const cleanupPolicy = "cleanup.policy"
 
+var retentionLimits = []string{"retention.ms", "retention.bytes"}
+
 // Limit reads a topic config in which -1, or no value, means none.
 func Limit(configs map[string]string, name string) int64 {
 	if n, err := strconv.ParseInt(configs[name], 10, 64); err == nil && n >= 0 {
@@ -30,7 +32,7 @@ func KeepsLess(source, target, forced map[string]string) string {
 	}
 
 	bothDelete := strings.Contains(source[cleanupPolicy], "delete") && strings.Contains(target[cleanupPolicy], "delete")
-	for _, name := range []string{"retention.ms", "retention.bytes"} {
+	for _, name := range retentionLimits {
 		if bothDelete && Limit(target, name) < Limit(source, name) {
 			shorter = append(shorter, name)
 		}

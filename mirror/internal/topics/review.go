@@ -97,17 +97,32 @@ func (k *Keeper) align(ctx context.Context, want Want, has kafka.Settings) {
 
 	// What we remember of the source may be older than what another daemon has copied.
 	source := k.Source.Topic(want.Source)
-	var removals []string
-	if len(want.Changes(has, last)) > 0 || len(want.removals(has, last)) > 0 {
-		if fresh := k.describeSource(ctx, want.Source); fresh.Err == nil {
+	mayRemove := len(want.removals(has, last)) > 0 && k.copiesOnly(k.Source.Kafka().Metadata(), want)
+	if len(want.Changes(has, last)) > 0 || mayRemove {
+		fresh := k.describeSource(ctx, want.Source)
+		if fresh.Err == nil {
 			source.SetConfigs(fresh)
 			want.Settings = source.Settings
-			removals = want.removals(has, last)
+			want.Cleaning = source.Cleaning
+		}
+		mayRemove = mayRemove && fresh.Err == nil
+	}
+
+	var withdrawn withdrawal
+	if names := want.removals(has, last); mayRemove && len(names) > 0 {
+		withdrawn = k.withdraw(ctx, want, names)
+	}
+	changes := want.Changes(has, last)
+	maps.Copy(changes, withdrawn.kept)
+	k.configure(ctx, want.Name, has, changes, withdrawn.removed)
+
+	agreed := want.agreed(has, last)
+	for name, value := range withdrawn.kept {
+		if has.Effective[name] == value {
+			agreed[name] = value
 		}
 	}
-	k.configure(ctx, want.Name, has, want.Changes(has, last), removals)
-
-	if agreed := want.agreed(has, last); !maps.Equal(agreed, last) {
+	if !maps.Equal(agreed, last) {
 		state.CopiedConfigs.Put(store, sourceID, want.Name, copiedItem, &agreed)
 	}
 	k.showDrift(want.Name, want.Drift(has, last))
