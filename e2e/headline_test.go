@@ -3,6 +3,7 @@ package e2e
 // What keeps the headline from being green, though every lane runs.
 
 import (
+	"strings"
 	"testing"
 
 	"mirrord/internal/status"
@@ -72,16 +73,18 @@ func TestAGroupThatIsNotSyncedIsInTheHeadline(t *testing.T) {
 	s.awaitStatus(0)
 }
 
-func TestAMirrorThatSelectsNothingIsInTheHeadline(t *testing.T) {
+func TestAMirrorThatSelectsNothingGetsAWarning(t *testing.T) {
 	s := newScene(t).withGroups()
 	s.mirrors = append(s.mirrors, s.mirror("east", "west", "whitelist: 'misspelt-"+s.prefix+".*'"))
 	tp := s.topic("selected", 1)
 	s.command("check").expect(0, "no topic matches the whitelist", "no consumer group matches")
 
 	s.start().awaitDelivery(tp)
-	s.awaitStatus(1, "A mirror copies nothing", "misspelt-", "a failover would move none")
+	s.awaitStatus(0, "no topic matches the whitelist", "misspelt-", "a failover would move none")
 	s.east.newTopic("misspelt-"+tp.name, 1)
-	s.awaitStatus(0)
+	await(t, func() error {
+		return wantEqual("a warning", strings.Contains(s.command("status").stdout, "no topic matches"), false)
+	})
 }
 
 func TestVerifyNeverPassesWhatItCouldNotCompare(t *testing.T) {

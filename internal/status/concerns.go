@@ -38,7 +38,6 @@ var findingConcerns = []findingConcern{
 		remedy: "change that config on the target or, if it is meant, declare it in a class's target_configs",
 	},
 	{kind: KindACL, title: "ACLs are not synced", remedy: "fix that, or switch sync_acls off"},
-	{kind: KindSelection, title: "A mirror copies nothing", remedy: "`mirrord check` lists each topic with the reason why it is left out"},
 }
 
 func (c findingConcern) of(findings []Finding) []Concern {

@@ -35,14 +35,14 @@ func (k *Link) AddTo(report *status.Report) {
 	}
 }
 
-// emptySelections lists the patterns that match nothing on the source.
+// emptySelections warns of the patterns that match nothing on the source. A mirror may be set up before its topics.
 func (k *Link) emptySelections() []status.Finding {
 	var all []status.Finding
 	subject := k.Source + " to " + k.Target
 	for _, m := range k.Mirrors {
 		if k.selectsNothing(m) {
 			text := fmt.Sprintf("no topic matches the whitelist %.200q", m.Topics.Whitelist)
-			all = append(all, status.Finding{Kind: status.KindSelection, Subject: subject, Text: text})
+			all = append(all, status.Finding{Warning: true, Kind: status.KindSelection, Subject: subject, Text: text})
 		}
 	}
 
