@@ -35,6 +35,9 @@ func TestCompatStoredData(t *testing.T) {
 		d := u.start()
 		u.verifyDelivery(d)
 
+		// Neither cluster has a committed offset yet, so only the state topic knows of the group.
+		saved := u.command("offsets", "translate", "--group", savedGroup, "--json").expect(0).stdout
+		u.restoreCommits()
 		u.east.proxy.Up()
 		u.writeMore()
 		u.verifyDelivery(d)
@@ -43,7 +46,7 @@ func TestCompatStoredData(t *testing.T) {
 
 		// The exit code would be 1 if the run had recorded a loss or a repeat.
 		d.stop(0)
-		u.verifyFailover()
+		u.verifyFailover(decode[status.Group](t, saved))
 	})
 }
 
@@ -171,9 +174,17 @@ func (u *upgrade) writeMore() {
 	transactions.run(true, 5)
 }
 
-// verifyFailover checks where a failover puts the group. Neither restored cluster has a
-// committed offset, so the state topic is the only place that knows of the group.
-func (u *upgrade) verifyFailover() {
+// restoreCommits gives the source what the recording leaves out, or the group would count as deleted.
+func (u *upgrade) restoreCommits() {
+	for name, offsets := range u.recording.Commits {
+		for partition, offset := range offsets {
+			u.east.commit(savedGroup, name, int32(partition), offset)
+		}
+	}
+}
+
+// verifyFailover checks that a failover puts the group where the release's state did, and that this is right.
+func (u *upgrade) verifyFailover(saved status.Group) {
 	u.t.Helper()
 	u.east.proxy.Down()
 	u.command("failover", "--no-wait").expect(0)
@@ -183,6 +194,10 @@ func (u *upgrade) verifyFailover() {
 	unread := func(tp *topic, partition int32) []history.Record {
 		commit, found := moved.Lookup(tp.name, partition)
 		check(u.t, wantEqual(fmt.Sprintf("the group has a commit on %s-%d", tp.name, partition), found, true))
+		wasSaved := slices.ContainsFunc(saved.Commits, func(c status.Commit) bool {
+			return c.TargetTopic == tp.name && c.Partition == partition && c.TargetOffset != nil && *c.TargetOffset == commit.At
+		})
+		check(u.t, wantEqual(fmt.Sprintf("the release's state gave the commit on %s-%d", tp.name, partition), wasSaved, true))
 		return recordsFrom(u.west.read(tp.name, partition), commit.At)
 	}
 
