@@ -211,6 +211,9 @@ func (w *world) judgeTranslations(surveyed *handover.Surveyed, mirrored []histor
 		if err == nil && got.Offset <= mirrored[at].Offset && w.cleaned[mirrored[at].Offset] {
 			continue // where a record was that has been cleaned away may not be known, but it is never passed
 		}
+		if errors.Is(err, handover.ErrExpired) && w.cleaned[mirrored[at].Offset] {
+			continue // the same, where the earliest place that it could have had is below the log's start
+		}
 		if err == nil && w.cleaned[mirrored[at].Offset] && dueAgain(surveyed.History, sourceOffset(mirrored[at])) {
 			continue // it was cleaned away before a daemon saw it, and the answer leads to its repeat
 		}
