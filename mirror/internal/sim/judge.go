@@ -208,18 +208,31 @@ func (w *world) judgeTranslations(surveyed *handover.Surveyed, mirrored []histor
 		if err != nil && offset < sourceOffset(mirrored[at]) && (start > 0 || w.struck(lostTail)) {
 			continue // the map may begin only at the record
 		}
-		if err == nil && got.Offset <= mirrored[at].Offset && w.cleaned[mirrored[at].Offset] {
-			continue // where a record was that has been cleaned away may not be known, but it is never passed
-		}
-		if errors.Is(err, handover.ErrExpired) && w.cleaned[mirrored[at].Offset] {
-			continue // the same, where the earliest place that it could have had is below the log's start
-		}
-		if err == nil && w.cleaned[mirrored[at].Offset] && dueAgain(surveyed.History, sourceOffset(mirrored[at])) {
-			continue // it was cleaned away before a daemon saw it, and the answer leads to its repeat
+		if w.cleaned[mirrored[at].Offset] && w.suitsCleaned(surveyed.History, mirrored[at:], got.Offset, err) {
+			continue
 		}
 		if err != nil || got.Offset != mirrored[at].Offset {
 			w.failf("%s: source offset %d translates to %d (%v), not %d", history.ExactOffsets, offset, got.Offset, err, mirrored[at].Offset)
 		}
+	}
+}
+
+// suitsCleaned judges the translation for the first of some records, which the target's cleaner has
+// removed. If no daemon saw it before that, its place is not known.
+func (w *world) suitsCleaned(h *claim.History, records []history.Record, answer int64, refusal error) bool {
+	source := sourceOffset(records[0])
+	switch {
+	case refusal != nil:
+		// The earliest place that it could have had is below the log's start.
+		return errors.Is(refusal, handover.ErrExpired)
+	case answer <= records[0].Offset:
+		return true
+	case dueAgain(h, source):
+		return true // the answer leads to its repeat
+	default:
+		// It was due again, but the source has compacted it away too. No record that is left may be passed.
+		passes := slices.ContainsFunc(records, func(r history.Record) bool { return r.Offset < answer && !w.cleaned[r.Offset] })
+		return h.Current().Repeated > 0 && w.source.compacted[source] && !passes
 	}
 }
 
