@@ -214,11 +214,20 @@ func producerOf(b batch.Batch) kafka.Producer {
 	return kafka.Producer{ID: b.ProducerID(), Epoch: b.ProducerEpoch()}
 }
 
-// holds reports whether a batch that covers a record's target offset is the one that it was sent in.
+// holds reports whether a batch that covers a record's target offset is as the map has it.
+//
+// Its end is compared too. After a truncation, a late request can put the record back in its
+// old place, together with later ones that the map has elsewhere or not at all.
 func (h *History) holds(b batch.Batch, record offsetmap.Record) bool {
 	if b.Control() || producerOf(b) != h.Epochs[record.Claim].ID.Producer {
 		return false
 	}
 	seq := int64(b.Sequence()) + record.TargetOffset() - b.BaseOffset()
-	return WireSequence(seq) == WireSequence(record.Seq)
+	if WireSequence(seq) != WireSequence(record.Seq) {
+		return false
+	}
+
+	lastOffset := b.EndOffset() - 1
+	lastSeq := record.Seq + lastOffset - record.TargetOffset()
+	return lastSeq < record.Count && record.Target(lastSeq) == lastOffset
 }

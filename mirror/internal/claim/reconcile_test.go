@@ -245,6 +245,11 @@ func TestReconcilingALostTail(t *testing.T) {
 			log:      intactLogAnd(logged{by: currentProducer, at: 15, seq: 5, count: 3, byNewLeader: true}),
 			lostFrom: 15, end: 18, sentEnd: 8, want: "settled 8, cut at 18",
 		},
+		"of own and foreign records, where a longer batch of ours has landed": {
+			change:   sawThreeForeignRecords,
+			log:      []logged{firstsBatch, secondsMarker, {by: currentProducer, at: 10, count: 7, byNewLeader: true}},
+			lostFrom: 10, end: 17, sentEnd: 7, want: "settled 7, cut at 17",
+		},
 		"of own records": {
 			log:      []logged{firstsBatch, secondsMarker, {by: currentProducer, at: 10, count: 2}},
 			lostFrom: 12, end: 12, sentEnd: 5, want: "settled 2, cut at 12, missing from 102",
