@@ -95,7 +95,9 @@ linters:
           deny: [{pkg: mirrord/mirror/internal/link, desc: *layer}]
         below-failover:
           files: ["**/mirror/internal/{state,handover,ingest,policy,reader,audit,retention,lane,sink,checkpoint,lag,topics,mm2,fleet,groups,preflight,link}/*.go", "!$test"]
-          deny: [{pkg: mirrord/mirror/internal/failover, desc: *layer}]
+          deny:
+            - {pkg: mirrord/mirror/internal/failover, desc: *layer}
+            - {pkg: mirrord/mirror/internal/retire, desc: *layer}
     errcheck:
       exclude-functions:
         - fmt.Fprint

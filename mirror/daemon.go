@@ -27,6 +27,7 @@ import (
 	"mirrord/mirror/internal/mm2"
 	"mirrord/mirror/internal/policy"
 	"mirrord/mirror/internal/retention"
+	"mirrord/mirror/internal/retire"
 	"mirrord/spool"
 )
 
@@ -43,6 +44,8 @@ type Daemon struct {
 	workspaces *memory.Workspaces
 	sources    []*ingest.Source
 	retention  []*retention.Service // one for each source
+	retirement []*retire.Service    // likewise
+	unselected *retire.Unselected
 	links      []*link.Link
 	cleaner    *compaction.Cleaner
 	timings    *metrics.Timings
@@ -97,7 +100,7 @@ func Open(cfg *config.Config, log *slog.Logger) (*Daemon, error) {
 		Logger:         log,
 		Candidates:     d.compactable,
 	})
-	d.reportUnselected()
+	d.unselected = retire.FindUnselected(d.spool, d.sources, log)
 	return d, nil
 }
 
@@ -145,6 +148,7 @@ func (d *Daemon) addSource(name string, pairs link.Pairs, owner string) {
 	d.sources = append(d.sources, source)
 	d.links = append(d.links, links...)
 	d.retention = append(d.retention, retention.New(source, d.cfg.Spool.RetentionCheckInterval))
+	d.retirement = append(d.retirement, retire.New(source, links))
 }
 
 func (d *Daemon) openSource(name string, pairs link.Pairs) *ingest.Source {
@@ -183,25 +187,6 @@ func (d *Daemon) selects(mirrors []*config.Mirror, topic string) (selected bool,
 // Timings gives the histograms, or nil if the configuration has no use for them.
 func (d *Daemon) Timings() *metrics.Timings { return d.timings }
 
-// reportUnselected names what is spooled for a source or topic that no mirror has.
-func (d *Daemon) reportUnselected() {
-	used := map[*spool.Log]bool{}
-	for _, source := range d.sources {
-		for _, p := range source.Partitions() {
-			for _, l := range p.Logs() {
-				used[l] = true
-			}
-		}
-	}
-
-	unselected := slices.DeleteFunc(d.spool.Logs(), func(l *spool.Log) bool { return used[l] || l.Bytes() == 0 })
-	for _, topic := range topicSizes(unselected) {
-		d.log.Warn("the spool holds a backlog that no mirror selects; it is kept and takes up room",
-			"source", topic.Source, "topic", topic.Topic, "bytes", topic.Bytes,
-			"remedy", "restore the source's name and the whitelist, or stop and delete the topic's directories")
-	}
-}
-
 // Run mirrors until ctx ends or, if once is set, until all that the sources held
 // at the start is delivered or cannot be.
 func (d *Daemon) Run(ctx context.Context, once bool) error {
@@ -214,6 +199,9 @@ func (d *Daemon) Run(ctx context.Context, once bool) error {
 		wg.Go(func() { source.Run(running) })
 	}
 	for _, r := range d.retention {
+		wg.Go(func() { r.Run(running) })
+	}
+	for _, r := range d.retirement {
 		wg.Go(func() { r.Run(running) })
 	}
 	for _, k := range d.links {

@@ -28,6 +28,10 @@ func (d *Daemon) Status() status.Report {
 	for _, k := range d.links {
 		k.AddTo(&report)
 	}
+	for _, r := range d.retirement {
+		report.Findings = append(report.Findings, r.Findings()...)
+	}
+	report.Findings = append(report.Findings, d.unselected.Findings()...)
 	return report
 }
 

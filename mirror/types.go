@@ -87,6 +87,10 @@ type (
 	LaneCommand = control.LaneCommand
 	// LaneOutcome is what a command did to one lane.
 	LaneOutcome = control.LaneOutcome
+	// ForgetCommand names a topic to drop from the spool.
+	ForgetCommand = control.ForgetCommand
+	// Forgotten is what that has dropped, or would.
+	Forgotten = control.Forgotten
 	// CleanerCommand pauses or resumes the cleaner or, with no action, only asks.
 	CleanerCommand = control.CleanerCommand
 	// Cleaning is the compaction of one partition. Package compaction names its states.

@@ -155,6 +155,22 @@ func (l *Log) Remove() error {
 	return s.removeDir(l.dir, names)
 }
 
+// Drop deletes logs and, where nothing else is left in it, their partition's directory. No log
+// of those partitions may be created meanwhile.
+func (s *Spool) Drop(logs []*Log) error {
+	var failures error
+	for _, l := range logs {
+		failures = errors.Join(failures, l.Remove())
+	}
+	for _, l := range logs {
+		dir := filepath.Dir(l.dir)
+		if names, err := s.disk.List(dir); err == nil && len(names) == 0 {
+			failures = errors.Join(failures, s.disk.Remove(dir))
+		}
+	}
+	return failures
+}
+
 // removeDir deletes the manifest last, so that a crash leaves no segments
 // that look as if they had lost theirs.
 func (s *Spool) removeDir(dir string, names []string) error {

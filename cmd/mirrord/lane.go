@@ -18,7 +18,8 @@ func newLane() *cobra.Command {
 		newLaneAction(control.Resume, "Resume partitions that were paused, or that on_loss halted"),
 		newLaneAction(control.Skip, "Skip the record that blocks a partition, keep it in a file and record it as lost"),
 		newLaneAction(control.Reseed, "Fill a rebuilt target again, from the earliest record there is"),
-		newLaneAction(control.Acknowledge, "Take recorded losses and repeats out of the headline; they stay listed"))
+		newLaneAction(control.Acknowledge, "Take recorded losses and repeats out of the headline; they stay listed"),
+		newForget())
 }
 
 func newLaneAction(action control.Action, short string) *cobra.Command {

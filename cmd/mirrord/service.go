@@ -175,6 +175,11 @@ func (s *service) commands() http.Handler {
 		return d.Clean(ctx, c)
 	})
 
+	control.Forget.Handle(mux, func(ctx context.Context, c control.ForgetCommand) []control.Forgotten {
+		d, _ := s.current()
+		return d.Forget(ctx, c)
+	})
+
 	control.Status.Handle(mux, func(context.Context, struct{}) status.Report { return s.Status() })
 	control.Leave.Handle(mux, func(_ context.Context, leaving bool) (none struct{}) {
 		s.mu.Lock()

@@ -54,3 +54,32 @@ type LaneOutcome struct {
 	Applies bool        `json:"applies"`
 	Error   string      `json:"error,omitempty"`
 }
+
+// ForgetCommand names a topic to drop from the spool.
+type ForgetCommand struct {
+	Source string `json:"source"` // empty for all
+	Topic  string `json:"topic"`
+	// Force also drops records that are not delivered, and losses that are not acknowledged.
+	Force  bool `json:"force"`
+	DryRun bool `json:"dry_run"`
+}
+
+// Selects reports whether a source's topic is meant.
+func (c ForgetCommand) Selects(source, topic string) bool {
+	return (c.Source == "" || c.Source == source) && c.Topic == topic
+}
+
+// Forgotten is what a command has dropped of one source's topic, or would.
+type Forgotten struct {
+	Source     string `json:"source"`
+	Topic      string `json:"topic"`
+	Partitions int    `json:"partitions"`
+	Bytes      int64  `json:"bytes"`
+	// Undelivered counts an offset once for each target that lacks it.
+	Undelivered int64 `json:"undelivered_offsets"`
+	Losses      int   `json:"unacknowledged_losses"`
+	// StateRemoved has the targets whose copy is deleted, and Unreachable those that could not be asked.
+	StateRemoved []string `json:"state_removed,omitempty"`
+	Unreachable  []string `json:"unreachable,omitempty"`
+	Error        string   `json:"error,omitempty"`
+}

@@ -75,6 +75,7 @@ type Route[In, Out any] string
 const (
 	Lanes   Route[LaneCommand, []LaneOutcome]        = "/lanes"
 	Cleaner Route[CleanerCommand, []status.Cleaning] = "/cleaner"
+	Forget  Route[ForgetCommand, []Forgotten]        = "/forget"
 	Status  Route[struct{}, status.Report]           = "/status"
 	Leave   Route[bool, struct{}]                    = "/leave"
 )

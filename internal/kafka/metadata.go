@@ -43,6 +43,8 @@ type Metadata struct {
 	Brokers    map[int32]string
 	Controller int32
 	Topics     map[string]*Topic
+	// refused has the errors of the topics that were asked for by name and are not listed.
+	refused map[string]error
 	// capsMinInSync says that min.insync.replicas counts for no more than a partition's replicas.
 	capsMinInSync bool
 }
@@ -68,12 +70,18 @@ type Route struct {
 	Leader
 }
 
+// Lists reports whether a partition exists and may be described.
+func (m *Metadata) Lists(tp TopicPartition) bool {
+	topic := m.Topics[tp.Topic]
+	return topic != nil && tp.Partition >= 0 && int(tp.Partition) < len(topic.Leaders)
+}
+
 // Route finds a partition's leader.
 func (m *Metadata) Route(tp TopicPartition) (Route, error) {
-	topic := m.Topics[tp.Topic]
-	if topic == nil || tp.Partition < 0 || int(tp.Partition) >= len(topic.Leaders) {
+	if !m.Lists(tp) {
 		return Route{}, fmt.Errorf("%s: %w", tp, sarama.ErrUnknownTopicOrPartition)
 	}
+	topic := m.Topics[tp.Topic]
 	leader := topic.Leaders[tp.Partition]
 	if _, alive := m.Brokers[leader.Broker]; !alive {
 		return Route{}, fmt.Errorf("%s: %w", tp, sarama.ErrLeaderNotAvailable)
@@ -103,7 +111,7 @@ func (c *Cluster) Metadata() *Metadata { return c.meta.Load() }
 // readMetadata asks one broker about some topics or, if they are nil, about all.
 func (c *Cluster) readMetadata(ctx context.Context, addr string, topics []string) (m *Metadata, err error) {
 	err = c.with(ctx, addr, func(conn *Conn) error {
-		m = &Metadata{Taken: time.Now(), From: addr, Brokers: map[int32]string{}, Topics: map[string]*Topic{}}
+		m = &Metadata{Taken: time.Now(), From: addr, Brokers: map[int32]string{}, Topics: map[string]*Topic{}, refused: map[string]error{}}
 		response, err := conn.broker.GetMetadata(&sarama.MetadataRequest{Version: metadataVersion, Topics: topics})
 		if err != nil {
 			return err
@@ -120,6 +128,8 @@ func (c *Cluster) readMetadata(ctx context.Context, addr string, topics []string
 		for _, t := range response.Topics {
 			if len(t.Partitions) > 0 {
 				m.Topics[t.Name] = c.topicOf(t)
+			} else {
+				m.refused[t.Name] = asError(t.Err)
 			}
 		}
 		return nil

@@ -82,3 +82,12 @@ func (l *Logger) Track(ctx context.Context, key string, err error, failing, reco
 		l.Post(key, slog.LevelWarn, failing, err.Error(), attrs...)
 	}
 }
+
+// Forget ends conditions without a word. It is for those whose subject is gone.
+func (l *Logger) Forget(keys ...string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, key := range keys {
+		delete(l.active, key)
+	}
+}

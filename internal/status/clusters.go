@@ -54,6 +54,7 @@ type Choice struct {
 // The kinds of finding that a daemon has too.
 const (
 	KindACL       = "ACL"
+	KindKept      = "kept"
 	KindRetention = "retention"
 	KindSelection = "selection"
 )

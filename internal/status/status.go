@@ -50,8 +50,11 @@ type Lane struct {
 }
 
 // Unacknowledged gives the lane's losses that are still in the headline.
-func (l *Lane) Unacknowledged() []Loss {
-	return slices.DeleteFunc(slices.Clone(l.Losses), func(loss Loss) bool { return loss.Acknowledged })
+func (l *Lane) Unacknowledged() []Loss { return Unacknowledged(l.Losses) }
+
+// Unacknowledged gives those of the losses that no operator has seen.
+func Unacknowledged(losses []Loss) []Loss {
+	return slices.DeleteFunc(slices.Clone(losses), func(loss Loss) bool { return loss.Acknowledged })
 }
 
 // Topic is one source topic's part of the spool.

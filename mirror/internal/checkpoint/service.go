@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
+	"maps"
+	"strings"
 	"sync"
 	"time"
 
@@ -84,6 +86,14 @@ func (s *Service) Forget(l *lane.Lane) {
 	defer s.mu.Unlock()
 	delete(s.file.Lanes, l.Name())
 	delete(s.starts, l)
+	s.dirty = true
+}
+
+// ForgetTopic drops what an earlier run saved of a topic that has no lanes in this one.
+func (s *Service) ForgetTopic(topic string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.file.Lanes, func(name string, _ entry) bool { return strings.HasPrefix(name, topic+"/") })
 	s.dirty = true
 }
 

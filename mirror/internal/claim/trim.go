@@ -9,6 +9,22 @@ import (
 // maxIncidents bounds a lane's incidents. Their totals live on in its claim.
 const maxIncidents = 1000
 
+// Records gives all that the history is made of.
+func (h *History) Records() Records {
+	all := Records{Lane: h.Lane, Incidents: h.Incidents}
+	for _, e := range h.Epochs {
+		all.add(e)
+	}
+	return all
+}
+
+func (r *Records) add(e *Epoch) {
+	r.Claims = append(r.Claims, e.Claim)
+	for _, kind := range []TableKind{PlanTable, AnchorsTable, LateTable} {
+		r.Chunks = append(r.Chunks, chunksOf(e.ID, kind, e.Table(kind).Chunks())...)
+	}
+}
+
 // Obsolete gives the records that the offset map no longer needs, now that the target
 // partition starts at logStart.
 func (h *History) Obsolete(logStart int64) Records {
@@ -29,10 +45,7 @@ func (h *History) Obsolete(logStart int64) Records {
 			continue
 		}
 
-		obsolete.Claims = append(obsolete.Claims, e.Claim)
-		for _, kind := range []TableKind{PlanTable, AnchorsTable, LateTable} {
-			obsolete.Chunks = append(obsolete.Chunks, chunksOf(e.ID, kind, e.Table(kind).Chunks())...)
-		}
+		obsolete.add(e)
 	}
 
 	for _, stretch := range m {

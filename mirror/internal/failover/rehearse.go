@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"maps"
 	"strings"
 	"time"
 
@@ -141,8 +142,13 @@ func (d *drill) grade(ctx context.Context, scope Scope, lanes []claim.Lane) erro
 		return err
 	}
 
-	for _, lane := range lanes {
-		if err := d.countAtRisk(ctx, lane, audits[lane]); err != nil {
+	dropDeleted(ctx, from, audits)
+	if len(audits) == 0 {
+		return errors.New("the source has deleted every one of the topics")
+	}
+
+	for lane, a := range audits {
+		if err := d.countAtRisk(ctx, lane, a); err != nil {
 			return err
 		}
 	}
@@ -152,6 +158,23 @@ func (d *drill) grade(ctx context.Context, scope Scope, lanes []claim.Lane) erro
 		}
 	}
 	return nil
+}
+
+// dropDeleted leaves out the lanes whose source topic is deleted. They can be failed over, but
+// there is nothing to grade that against.
+func dropDeleted(ctx context.Context, from *source, audits map[claim.Lane]audit.Lane) {
+	unlisted := map[kafka.TopicPartition]kafka.TopicID{}
+	for lane := range audits {
+		if !from.Metadata().Lists(lane.From()) {
+			unlisted[lane.From()] = ""
+		}
+	}
+
+	objections := from.ConfirmDeleted(ctx, unlisted)
+	maps.DeleteFunc(audits, func(lane claim.Lane, _ audit.Lane) bool {
+		objection, asked := objections[lane.From()]
+		return asked && objection == nil
+	})
 }
 
 // countAtRisk counts the records that a failover at the drill's start would have lacked.
@@ -186,7 +209,10 @@ func (d *drill) gradeGroup(ctx context.Context, from *source, g *status.DrilledG
 			continue
 		}
 		lane := d.lanes[kafka.TopicPartition{Topic: c.TargetTopic, Partition: c.Partition}]
-		a := audits[lane]
+		a, onSource := audits[lane]
+		if !onSource {
+			continue
+		}
 		a.From = c.SourceOffset
 		a.To = c.SourceOffset + drillRecords
 

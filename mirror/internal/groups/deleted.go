@@ -7,6 +7,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 
 	"mirrord/internal/kafka"
 	"mirrord/mirror/internal/claim"
@@ -50,7 +51,29 @@ func (s *Sync) unchangedTopics(ctx context.Context, store *state.Store, lanes []
 	return unchanged
 }
 
-// without gives a copy of a group that has no offsets on some lanes.
+func claimedPartitions(store *state.Store, source string) map[kafka.TopicPartition]bool {
+	claimed := map[kafka.TopicPartition]bool{}
+	for _, lane := range store.LanesWhere(source, func(claim.Lane) bool { return true }) {
+		claimed[lane.From()] = true
+	}
+	return claimed
+}
+
+// forgottenOf gives the partitions on which a group has a saved offset, and which the state
+// topic has forgotten with their copy.
+func forgottenOf(saved state.Group, claimed map[kafka.TopicPartition]bool) []claim.Lane {
+	var forgotten []claim.Lane
+	for topic, partitions := range saved.Commits {
+		for partition := range partitions {
+			if lane := (claim.Lane{Topic: topic, Partition: partition}); !claimed[lane.From()] {
+				forgotten = append(forgotten, lane)
+			}
+		}
+	}
+	return forgotten
+}
+
+// without gives a copy of a group that has no offsets on some lanes' source partitions.
 func without(group state.Group, lanes []claim.Lane) state.Group {
 	group.Commits = maps.Clone(group.Commits)
 	group.Origins = maps.Clone(group.Origins)
@@ -63,7 +86,9 @@ func without(group state.Group, lanes []claim.Lane) state.Group {
 			delete(group.Commits, lane.Topic)
 		}
 		delete(group.Origins, lane.From().String())
-		delete(group.Checkpoints, lane.Name())
+
+		toAnyCopy := claim.Lane{Topic: lane.Topic, Partition: lane.Partition}.Name()
+		maps.DeleteFunc(group.Checkpoints, func(name string, _ state.Checkpoint) bool { return strings.HasPrefix(name, toAnyCopy) })
 	}
 	return group
 }

@@ -120,6 +120,8 @@ func (s *Service) Run(ctx context.Context) {
 }
 
 func (s *Service) round(ctx context.Context, store *state.Store, sync *Sync, checkpoints *mm2.Checkpoints) {
+	clear(checkpoints.Mirrors)
+	clear(sync.Withheld)
 	mirrors := map[claim.Lane]*config.Mirror{}
 	for _, l := range s.Lanes.All() {
 		current, started := store.Current(l.Key())

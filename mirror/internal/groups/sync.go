@@ -134,6 +134,7 @@ func (s *Sync) save(ctx context.Context, store *state.Store, lanes []claim.Lane,
 	lanes = slices.DeleteFunc(slices.Clone(lanes), store.Promoted)
 	saved := store.Groups(s.Source.ID())
 	unchanged := sync.OnceValue(func() map[claim.Lane]bool { return s.unchangedTopics(ctx, store, lanes) })
+	claimed := claimedPartitions(store, s.Source.ID())
 	for i, name := range names {
 		group := saved[name]
 		merged := merge(group, commits[i], lanes, follows(name), inbound)
@@ -143,6 +144,7 @@ func (s *Sync) save(ctx context.Context, store *state.Store, lanes []claim.Lane,
 
 		deleted := deletedOn(group, commits[i], lanes, follows(name))
 		deleted = slices.DeleteFunc(deleted, func(lane claim.Lane) bool { return !unchanged()[lane] })
+		deleted = append(deleted, forgottenOf(group, claimed)...)
 		if merged != nil || len(deleted) > 0 {
 			store.SaveGroup(s.Source.ID(), name, without(group, deleted))
 		}

@@ -62,3 +62,11 @@ func (c *Claimer) KeepAlive(ctx context.Context) error {
 	}
 	return c.nextEpoch(ctx)
 }
+
+// EndEpoch makes the next claim take a new epoch. Call it before a lane's claims are removed
+// from the state topic, since only they keep an epoch from serving that lane twice.
+func (c *Claimer) EndEpoch() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.epoch = nil
+}

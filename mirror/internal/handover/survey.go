@@ -111,6 +111,8 @@ func (v survey) prepare(s *Surveyed, earlier claim.Claim) (*reconciliation, erro
 	}
 	route, err := v.cluster.Metadata().Route(s.History.Lane.Target())
 	switch {
+	case v.cluster.Metadata().Topics[s.History.Lane.TargetTopic] == nil:
+		return nil, fmt.Errorf("%w; unless an ACL hides it, %w", err, ErrTargetDeleted)
 	case err != nil:
 		return nil, err
 	case s.Span.Err != nil:

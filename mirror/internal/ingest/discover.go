@@ -41,7 +41,9 @@ func (s *Source) discover(ctx context.Context) error {
 	}
 
 	s.describe(ctx, meta, topics)
+	s.stages.Lock()
 	err = s.saveNote()
+	s.stages.Unlock()
 	s.notices.Track(ctx, "note", err, "cannot write to the spool", "the spool can be written again")
 
 	s.checkPartitions(ctx, meta, topics)
@@ -118,16 +120,27 @@ func (s *Source) checkPartitions(ctx context.Context, meta *kafka.Metadata, topi
 		if doubted[p] {
 			span.Err = cmp.Or(span.Err, unconfirmed)
 		}
-		if err := p.applySpan(meta, span, doubted[p]); err != nil {
-			p.setError(err, 0)
-			s.changed.Raise()
-		}
-		if s.partitions[p.TopicPartition] == nil {
-			s.add(p)
-		}
+		s.update(p, meta, span, doubted[p])
 	}
 
-	s.reportUnlisted(ctx, meta)
+	s.checkUnlisted(ctx, meta)
+}
+
+// update takes in what the source has said of a partition, and adds it if it is new.
+func (s *Source) update(p *Partition, meta *kafka.Metadata, span kafka.Span, doubted bool) {
+	s.stages.Lock()
+	defer s.stages.Unlock()
+	if p.Stage() != Mirrored {
+		return
+	}
+
+	if err := p.applySpan(meta, span, doubted); err != nil {
+		p.setError(err, 0)
+		s.changed.Raise()
+	}
+	if s.partition(p.TopicPartition) == nil {
+		s.add(p)
+	}
 }
 
 // duePartitions brings every partition's policy up to date, and lists those whose offsets
@@ -141,12 +154,15 @@ func (s *Source) duePartitions(meta *kafka.Metadata, topics []string) []*Partiti
 		policy := s.PolicyOf(name)
 		for i := range topic.Leaders {
 			tp := kafka.TopicPartition{Topic: name, Partition: int32(i)}
-			p := s.partitions[tp] // only this goroutine changes the map
+			p := s.partition(tp)
 			if p == nil {
 				p = s.newPartition(tp, nil)
 			}
 
 			p.setPolicy(policy)
+			if p.markListed() == Retired {
+				s.revive(p)
+			}
 			if p.needsCheck(topic.ID, recent) {
 				due = append(due, p)
 			}
@@ -177,27 +193,6 @@ func (p *Partition) applySpan(meta *kafka.Metadata, span kafka.Span, doubted boo
 	}
 	p.observe(span.Start, stable, span.End)
 	return nil
-}
-
-// reportUnlisted tells the partitions that were deleted from those that were hidden from us.
-func (s *Source) reportUnlisted(ctx context.Context, meta *kafka.Metadata) {
-	unlisted := map[string][]*Partition{}
-	for _, p := range s.Partitions() {
-		if topic := meta.Topics[p.Topic]; topic == nil || int(p.Partition) >= len(topic.Leaders) {
-			unlisted[p.Topic] = append(unlisted[p.Topic], p)
-		}
-	}
-
-	acls, _ := s.cluster.TopicAuthorizations(ctx, slices.Collect(maps.Keys(unlisted))) // without an answer it could be either
-	for topic, partitions := range unlisted {
-		cause := ErrTopicGone
-		if kafka.Classify(acls[topic].Err) == kafka.Denied {
-			cause = needsReadACL(acls[topic].Err)
-		}
-		for _, p := range partitions {
-			p.setError(cause, 0)
-		}
-	}
 }
 
 func (p *Partition) needsCheck(id kafka.TopicID, recent time.Time) bool {

@@ -29,7 +29,12 @@ type View struct {
 	Since     time.Time
 	// Unchecked says that the source has yet to show that it still has what the spool ends with.
 	Unchecked bool
+	// Deleted says that the brokers agree on that, so End is final.
+	Deleted bool
 }
+
+// Gone reports a partition that is deleted, or seems to be.
+func (v *View) Gone() bool { return v.Deleted || errors.Is(v.LastError, ErrTopicGone) }
 
 // Partition is a source partition and its generations in the spool.
 type Partition struct {
@@ -56,6 +61,8 @@ type Partition struct {
 	arrivals   []arrival
 	last       fingerprint   // of the latest log
 	checkedOn  *connectionID // on which the source has shown that batch, or nil
+	stage      Stage
+	goneSince  time.Time // when the brokers first agreed that it is deleted
 }
 
 // Contact tells how the latest look at the partition's cluster went.

@@ -53,6 +53,8 @@ type Topic struct {
 	Settings map[string]string `json:"settings"`
 	// Cleaning holds the policy.SourceSettings that are in force.
 	Cleaning map[string]string `json:"cleaning,omitempty"`
+	// Retired has the partitions that get no lanes, unless the source lists them again.
+	Retired []int32 `json:"retired,omitempty"`
 }
 
 // Counts is what has happened to a topic in the spool since the start.
@@ -93,12 +95,16 @@ type Source struct {
 	// Only discovery uses these.
 	selected  map[string]bool
 	described time.Time
+
+	// stages is held while a partition is added, begins a generation or changes its stage, and
+	// while the note is saved. It is never held over a request.
+	stages    sync.Mutex
 	savedNote []byte
 
 	// mu guards the fields below.
 	mu         sync.Mutex
 	partitions map[kafka.TopicPartition]*Partition
-	sorted     []*Partition // nil once a partition has been added
+	sorted     []*Partition // nil once a partition has been added or dropped
 	topics     map[string]Topic
 	policies   map[string]*policy.Policy
 	counts     map[string]Counts
@@ -228,13 +234,23 @@ func (s *Source) count(topic string, change func(*Counts)) {
 // add lists a partition only after it is attached, so that retention never sees it without
 // its subscribers.
 func (s *Source) add(p *Partition) {
-	s.attach(p)
-	p.SetFetching(p.Wanted())
+	if slices.Contains(s.Topic(p.Topic).Retired, p.Partition) {
+		p.setStage(Retired)
+	} else {
+		s.attach(p)
+		p.SetFetching(p.Wanted())
+	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.partitions[p.TopicPartition] = p
 	s.sorted = nil
+}
+
+func (s *Source) partition(tp kafka.TopicPartition) *Partition {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.partitions[tp]
 }
 
 // selects remembers each answer, since patterns can be slow.
@@ -394,6 +410,7 @@ func (s *Source) logStalls() {
 		slog.Int("partitions", stalled), slog.String("topic", first.Topic), slog.Int("partition", int(first.Partition)))
 }
 
+// saveNote needs s.stages.
 func (s *Source) saveNote() error {
 	s.mu.Lock()
 	data, err := json.Marshal(note{ClusterID: s.cluster.ID(), Topics: s.topics})

@@ -103,7 +103,7 @@ func Locate(logs []*spool.Log, need Need) (int, Need) {
 // generation in logs, which must not be empty.
 func (p *Partition) Slowest(logs []*spool.Log) (oldest int, least Need) {
 	subscribers := p.subscribers()
-	if len(subscribers) == 0 {
+	if len(subscribers) == 0 && p.Stage() != Retired {
 		return 0, Need{Next: -1} // nobody has said that anything may go
 	}
 

@@ -96,7 +96,9 @@ func (s *surroundings) explainRunning(running status.Condition) status.Condition
 		c.Remedy = "raise memory, or set compression: keep for the topic"
 	case kafka.Is(err, kafka.ErrTopicAuthorizationFailed) || kafka.Refusal(err) != nil:
 		c.State = status.Blocked
-		c.Remedy = "correct the ACLs or the credentials on the source"
+		c.Remedy = "correct the ACLs or the credentials on the source or, if the topic was deleted with its ACLs, run `mirrord lane forget`"
+	case errors.Is(err, ingest.ErrTopicGone):
+		c.Remedy = lane.RetiresByItself
 	case err != nil:
 		c.Remedy = "check the source and the spool's disk"
 	case s.source.Stable < s.source.End && time.Since(s.source.StableSince) > noteworthy:

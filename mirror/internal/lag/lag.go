@@ -3,7 +3,6 @@ package lag
 // How far behind a lane is, in records and in seconds.
 
 import (
-	"errors"
 	"time"
 
 	"mirrord/internal/kafka"
@@ -18,29 +17,6 @@ type oldestRecord struct {
 	next, timestamp int64
 }
 
-// locate finds a position among a partition's logs. A lane without one is at the start.
-func locate(logs []*spool.Log, need ingest.Need) (at int, next int64, placed bool) {
-	at, found := ingest.Locate(logs, ingest.Need{Log: need.Log, TopicID: need.TopicID})
-	if need.Next >= 0 && found.Next >= 0 {
-		return at, need.Next, true
-	}
-	start, _ := logs[0].Range()
-	return 0, start, false
-}
-
-// backlog counts the offsets from next on, up to the spool's end and up to the source's.
-func backlog(logs []*spool.Log, next, sourceEnd int64) (spooled, total int64) {
-	for i, log := range logs {
-		if i > 0 {
-			next = log.Identity().Fork
-		}
-		_, end := log.Range()
-		spooled += max(0, end-next)
-		total = spooled + max(0, sourceEnd-max(end, next))
-	}
-	return spooled, total
-}
-
 // addLag fills in the lag from next on, which is in the first of logs. The part that is not
 // spooled stays unknown unless the source has lately said where it ends.
 func (t *Tracker) addLag(l *tracked, f *status.Figures, source ingest.View, logs []*spool.Log, next int64) {
@@ -49,7 +25,7 @@ func (t *Tracker) addLag(l *tracked, f *status.Figures, source ingest.View, logs
 		spooled, unfetched, total    int64
 		drain, ingest, lag, headroom float64
 	})
-	known.spooled, known.total = backlog(logs, next, source.End)
+	known.spooled, known.total = ingest.Backlog(logs, next, source.End)
 	known.unfetched = known.total - known.spooled
 
 	f.DrainLagRecords = &known.spooled
@@ -61,7 +37,7 @@ func (t *Tracker) addLag(l *tracked, f *status.Figures, source ingest.View, logs
 
 	stale := time.Since(source.Seen) > t.Source.StaleAfter() || t.Source.Contact().Err != nil
 	hidden := kafka.Is(source.LastError, kafka.ErrTopicAuthorizationFailed) && known.unfetched == 0
-	if stale || hidden || errors.Is(source.LastError, ingest.ErrTopicGone) {
+	if (stale || hidden || source.Gone()) && !source.Deleted {
 		return
 	}
 
@@ -77,7 +53,7 @@ func (t *Tracker) addLag(l *tracked, f *status.Figures, source ingest.View, logs
 	f.IngestLagRecords = &known.unfetched
 	f.IngestLagSeconds = &known.ingest
 
-	if left, bounded := l.partition.Headroom(fetchedEnd, waited); bounded {
+	if left, bounded := l.partition.Headroom(fetchedEnd, waited); bounded && !source.Deleted {
 		known.headroom = left.Seconds()
 		f.RetentionSeconds = &known.headroom
 	}

@@ -44,7 +44,7 @@ func TestBacklog(t *testing.T) {
 		"with an outdated end":      {logs: one, next: 70, sourceEnd: 50, spooled: 30, total: 30},
 		"in the earlier generation": {logs: truncated, next: 70, sourceEnd: 95, spooled: 40, total: 45},
 	} {
-		if spooled, total := backlog(c.logs, c.next, c.sourceEnd); spooled != c.spooled || total != c.total {
+		if spooled, total := ingest.Backlog(c.logs, c.next, c.sourceEnd); spooled != c.spooled || total != c.total {
 			t.Errorf("%s: %d of %d are spooled, want %d of %d", name, spooled, total, c.spooled, c.total)
 		}
 	}

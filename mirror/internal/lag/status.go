@@ -63,14 +63,14 @@ func (t *Tracker) status(l *tracked) status.Lane {
 		return s
 	}
 
-	at, next, placed := locate(logs, snapshot.Need())
+	at, next, placed := ingest.Place(logs, snapshot.Need())
 	if placed {
 		s.NextOffset = &next
 	}
 	t.addLag(l, &s.Figures, source, logs[at:], next)
 	s.CatchUpSeconds = rates.catchUp(&s)
 
-	deletedAndDrained := errors.Is(source.LastError, ingest.ErrTopicGone) && *s.DrainLagRecords == 0
+	deletedAndDrained := source.Gone() && *s.DrainLagRecords == 0
 	reached := !source.Seen.IsZero() && next >= source.FirstEnd || deletedAndDrained
 	delivering := snapshot.State == status.Running || snapshot.State == status.Fenced
 	s.Done = snapshot.Verified && at == len(logs)-1 && reached && delivering

@@ -71,6 +71,8 @@ type Topics interface {
 	Known(targetTopic string) (Limits, bool)
 	// Ensure creates or grows a lane's target topic as needed, and reads its limits afresh.
 	Ensure(ctx context.Context, l *Lane) Limits
+	// ConfirmDeleted gives nil if the brokers agree that a target topic is deleted.
+	ConfirmDeleted(ctx context.Context, targetTopic string) error
 	// SourcePartitions counts a source topic's.
 	SourcePartitions(topic string) int32
 }

@@ -64,6 +64,7 @@ func (l *Lane) Remove() {
 // Leave lets go of the source. The link calls it last, for a lane that has reached Removed.
 func (l *Lane) Leave() {
 	l.Source.Unsubscribe(l)
+	l.env.Notices.Forget(l.noticeKey())
 	close(l.gone)
 }
 

@@ -158,7 +158,7 @@ func (l *Lane) show(ctx context.Context, now status.Condition) {
 	}
 	l.env.Changed()
 
-	key := l.From.String() + " " + l.To.Topic
+	key := l.noticeKey()
 	attrs := []slog.Attr{slog.String("topic", l.From.Topic), slog.Int("partition", int(l.From.Partition))}
 	if now.State == status.Running {
 		l.env.Notices.Clear(key, "a lane is running again", attrs...)
@@ -167,3 +167,5 @@ func (l *Lane) show(ctx context.Context, now status.Condition) {
 		l.env.Notices.Post(key, slog.LevelError, "a lane is "+string(now.State), now.Cause, attrs...)
 	}
 }
+
+func (l *Lane) noticeKey() string { return l.From.String() + " " + l.To.Topic }

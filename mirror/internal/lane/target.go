@@ -4,6 +4,7 @@ package lane
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"mirrord/config"
@@ -36,7 +37,12 @@ func (w *work) checkClaimsTarget(ctx context.Context) (outcome, bool) {
 		return outcome{event: claimEnded}, false // the state topic that had the claim is gone
 	}
 
-	if err := w.findTarget(ctx, session.Store); err != nil {
+	err = w.findTarget(ctx, session.Store)
+	if errors.Is(err, handover.ErrTargetDeleted) {
+		session.Store.Save(w.held.Author)
+		return outcome{event: claimEnded}, false // only Claiming can reseed
+	}
+	if err != nil {
 		return failed(err), false
 	}
 	if w.held.TargetID.Differs(w.target.route.TopicID) {
@@ -56,6 +62,11 @@ func (w *work) findTarget(ctx context.Context, store *state.Store) error {
 	}
 	if err := l.checkLoop(); err != nil {
 		return err
+	}
+	if cluster.Metadata().Topics[l.To.Topic] == nil {
+		if err := w.mayCreateTarget(ctx, store); err != nil {
+			return err
+		}
 	}
 
 	partition := l.To

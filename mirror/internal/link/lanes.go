@@ -46,13 +46,20 @@ func (k *Link) add(spec lane.Spec, p *ingest.Partition) {
 	k.scheduler.schedule(l, lane.Retry{})
 }
 
-// Detach removes a partition's lanes, and waits until they are gone. Each finishes what it has
+// Lanes lists the link's. The list must not be changed.
+func (k *Link) Lanes() []*lane.Lane { return k.lanes.All() }
+
+// Detach removes some partitions' lanes, and waits until they are gone. Each finishes what it has
 // in flight, closes its claim and then leaves the status. What is spooled is kept, and a later
 // Attach goes on from the state topic. If ctx ends first, the lanes are still being removed.
-func (k *Link) Detach(ctx context.Context, tp kafka.TopicPartition) error {
+func (k *Link) Detach(ctx context.Context, partitions ...kafka.TopicPartition) error {
+	chosen := map[kafka.TopicPartition]bool{}
+	for _, tp := range partitions {
+		chosen[tp] = true
+	}
 	var leaving []*lane.Lane
 	for _, l := range k.lanes.All() {
-		if l.From == tp {
+		if chosen[l.From] {
 			l.Remove()
 			leaving = append(leaving, l)
 		}
@@ -77,6 +84,10 @@ func (k *Link) forget(l *lane.Lane) {
 		k.fleet.Remove(l)
 	}
 	k.lag.Remove(l)
+	k.topics.Forget(l.To.Topic)
 	l.Leave()
 	k.Changed()
 }
+
+// ForgetCheckpoints drops what the spool remembers of a topic that has no lanes.
+func (k *Link) ForgetCheckpoints(topic string) { k.checkpoints.ForgetTopic(topic) }

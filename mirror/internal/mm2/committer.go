@@ -68,7 +68,8 @@ func (c *Committer) changes() map[string]kafka.Commits {
 			continue
 		}
 		snapshot := l.Snapshot()
-		if !snapshot.Located || snapshot.State == status.Fenced {
+		source := l.Source.View()
+		if !snapshot.Located || snapshot.State == status.Fenced || source.Gone() {
 			continue
 		}
 

@@ -203,3 +203,5 @@ func (anyTopic) Ensure(context.Context, *lane.Lane) lane.Limits {
 	return lane.Limits{BatchBytes: batchBytes}
 }
 func (anyTopic) SourcePartitions(string) int32 { return 1 }
+
+func (anyTopic) ConfirmDeleted(context.Context, string) error { return kafka.ErrStaleMetadata }

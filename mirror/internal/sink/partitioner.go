@@ -47,6 +47,9 @@ func (p *partitioner) run(ctx context.Context) {
 		}
 		if p.lanes.count() == 0 {
 			p.session = nil // another daemon may have the topic before we get it back
+			if p.set.endIfUnused(p) {
+				return
+			}
 		}
 
 		if time.Since(saved) >= p.set.Tick {

@@ -6,6 +6,7 @@ package sink
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -111,6 +112,22 @@ func (s *Set) partitionerOf(ctx context.Context, topic string) *partitioner {
 		s.start(ctx, s.partitioners[topic])
 	}
 	return s.partitioners[topic]
+}
+
+// endIfUnused takes out a partitioner whose topic has no lanes any more, and reports whether it did.
+func (s *Set) endIfUnused(p *partitioner) bool {
+	if s.Lanes.Writer(kafka.TopicPartition{Topic: p.topic}) != nil {
+		return false
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if p.lanes.count() > 0 {
+		return false
+	}
+	delete(s.partitioners, p.topic)
+	s.sinks = slices.DeleteFunc(s.sinks, func(other sink) bool { return other == p })
+	return true
 }
 
 // senderOf gives a pool's least loaded sender, or a new one while the broker should get

@@ -1,6 +1,10 @@
 package state
 
-import "mirrord/mirror/internal/claim"
+import (
+	"slices"
+
+	"mirrord/mirror/internal/claim"
+)
 
 // feeds has the partitions of every lane, by target topic and then by origin. Its
 // questions are asked for each lane or topic, so none of them may walk all the lanes.
@@ -19,6 +23,35 @@ func (f feeds) add(lane claim.Lane) {
 	}
 	from := origin{source: lane.Source, topic: lane.Topic}
 	f[lane.TargetTopic][from] = append(f[lane.TargetTopic][from], lane.Partition)
+}
+
+func (f feeds) remove(lane claim.Lane) {
+	origins := f[lane.TargetTopic]
+	from := origin{source: lane.Source, topic: lane.Topic}
+
+	origins[from] = slices.DeleteFunc(origins[from], func(partition int32) bool { return partition == lane.Partition })
+	if len(origins[from]) == 0 {
+		delete(origins, from)
+	}
+	if len(origins) == 0 {
+		delete(f, lane.TargetTopic)
+	}
+}
+
+// Feeding lists a source's lanes to a target topic.
+func (v *view) Feeding(source, targetTopic string) []claim.Lane {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+
+	var lanes []claim.Lane
+	for from, partitions := range v.feeds[targetTopic] {
+		for _, partition := range partitions {
+			if from.source == source {
+				lanes = append(lanes, from.lane(partition, targetTopic))
+			}
+		}
+	}
+	return lanes
 }
 
 // Namesakes gives the newest claims on a lane's target partition of the other source

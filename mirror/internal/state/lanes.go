@@ -76,6 +76,7 @@ func (v *view) applyToLane(kind, source string, parts []string, value []byte) er
 		v.lanes[lane] = records
 		v.feeds.add(lane)
 	}
+	defer v.forgetIfEmpty(lane)
 	if kind == kindIncident {
 		return applyJSON(records.incidents, parts[3], value)
 	}
@@ -99,6 +100,13 @@ func (v *view) applyToLane(kind, source string, parts []string, value []byte) er
 		delete(records.epochs, id)
 	}
 	return err
+}
+
+func (v *view) forgetIfEmpty(lane claim.Lane) {
+	if records := v.lanes[lane]; len(records.epochs) == 0 && len(records.incidents) == 0 {
+		delete(v.lanes, lane)
+		v.feeds.remove(lane)
+	}
 }
 
 func applyClaim(e *claim.Epoch, value []byte) error {

@@ -73,6 +73,20 @@ func (n Note[T]) All(s *Store, source, name string) map[string]T {
 	return all
 }
 
+// Subjects names those that have an item.
+func (n Note[T]) Subjects(s *Store, source string) []string {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+
+	var names []string
+	for about := range s.notes {
+		if about.kind == string(n) && about.source == source {
+			names = append(names, about.name)
+		}
+	}
+	return names
+}
+
 // Put queues an item or, for nil, its removal.
 func (n Note[T]) Put(s *Store, source, name, item string, value *T) {
 	var data []byte

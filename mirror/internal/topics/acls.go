@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -63,7 +64,7 @@ func (k *Keeper) guardedTopics() map[string][]string {
 }
 
 func (k *Keeper) copyACLs(ctx context.Context, names map[string][]string) error {
-	if len(names) == 0 {
+	if len(names) == 0 && len(k.forgottenCopies()) == 0 {
 		return nil
 	}
 	source := k.Source.Kafka()
@@ -80,13 +81,13 @@ func (k *Keeper) copyACLs(ctx context.Context, names map[string][]string) error 
 	if err := store.Sync(ctx); err != nil {
 		return err
 	}
+	copies := k.forgottenCopies()
+	for _, some := range names {
+		copies = append(copies, some...)
+	}
 	var ours []kafka.ACL
-	for _, copies := range names {
-		for _, name := range copies {
-			for _, acl := range state.CopiedACLs.All(store, source.ID(), name) {
-				ours = append(ours, acl)
-			}
-		}
+	for _, name := range copies {
+		ours = slices.AppendSeq(ours, maps.Values(state.CopiedACLs.All(store, source.ID(), name)))
 	}
 
 	missing, obsolete := aclChanges(copiesOf(theirs, names), existing, ours)

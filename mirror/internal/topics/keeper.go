@@ -37,6 +37,7 @@ type Keeper struct {
 	Options
 	notices *notice.Logger
 	ensure  *coalesce.Batch[Want, map[string]lane.Limits]
+	confirm *coalesce.Batch[string, map[kafka.TopicPartition]error]
 
 	mu     sync.Mutex
 	limits map[string]lane.Limits
@@ -56,6 +57,7 @@ func NewKeeper(opt Options) *Keeper {
 		keepsLess: map[string]string{},
 	}
 	k.ensure = coalesce.NewBatch(k.ensureAll)
+	k.confirm = coalesce.NewBatch(k.confirmAll)
 	return k
 }
 
