@@ -36,21 +36,25 @@ const syncEvery = time.Second
 // ErrBroken is wrapped by the error of a run whose copy is not the source's.
 var ErrBroken = errors.New("the copy is not complete")
 
+var errSpoolRemoved = errors.New("a directory of the spool has been removed")
+
 // Daemon is every mirror of one configuration, on one spool.
 type Daemon struct {
-	cfg        *config.Config
-	log        *slog.Logger
-	spool      *spool.Spool
-	workspaces *memory.Workspaces
-	sources    []*ingest.Source
-	retention  []*retention.Service // one for each source
-	retirement []*retire.Service    // likewise
-	unselected *retire.Unselected
-	links      []*link.Link
-	cleaner    *compaction.Cleaner
-	timings    *metrics.Timings
-	changed    pause.Signal
-	once       atomic.Bool
+	cfg          *config.Config
+	log          *slog.Logger
+	spool        *spool.Spool
+	workspaces   *memory.Workspaces
+	sources      []*ingest.Source
+	retention    []*retention.Service // one for each source
+	retirement   []*retire.Service    // likewise
+	unselected   *retire.Unselected
+	links        []*link.Link
+	cleaner      *compaction.Cleaner
+	timings      *metrics.Timings
+	changed      pause.Signal
+	once         atomic.Bool
+	removed      chan struct{}
+	closeRemoved func()
 
 	mu      sync.Mutex
 	syncErr error
@@ -69,6 +73,8 @@ func Open(cfg *config.Config, log *slog.Logger) (*Daemon, error) {
 	}
 
 	d := &Daemon{cfg: cfg, log: log, workspaces: memory.NewWorkspaces(cfg.Memory), changed: pause.NewSignal()}
+	d.removed = make(chan struct{})
+	d.closeRemoved = sync.OnceFunc(func() { close(d.removed) })
 	if cfg.HTTP.Listen != "" || cfg.Metrics.Pushes() {
 		d.timings = metrics.NewTimings()
 	}
@@ -238,6 +244,10 @@ func (d *Daemon) keepSynced(ctx context.Context) {
 	notices := notice.NewLogger(d.log)
 	for pause.For(ctx, syncEvery) {
 		err := d.spool.Sync()
+		if d.spool.Removed() {
+			err = errSpoolRemoved
+			d.closeRemoved()
+		}
 		notices.Track(ctx, "sync", err, "cannot sync the spool; what was not synced is fetched again", "the spool syncs again")
 		d.mu.Lock()
 		d.syncErr = err
@@ -245,6 +255,10 @@ func (d *Daemon) keepSynced(ctx context.Context) {
 		d.mu.Unlock()
 	}
 }
+
+// SpoolRemoved is closed if someone removes a directory of the spool. The daemon is not ready from
+// then on. Stop it, close it and open another, which fetches again whatever was not delivered.
+func (d *Daemon) SpoolRemoved() <-chan struct{} { return d.removed }
 
 // Command carries out an operator's command on lanes.
 func (d *Daemon) Command(ctx context.Context, c control.LaneCommand) []control.LaneOutcome {

@@ -29,6 +29,12 @@ type (
 	// VerifyOptions says what to compare: a Scope, from Since until Until. A zero time sets
 	// no bound. It also has Progress.
 	VerifyOptions = failover.VerifyOptions
+	// PruneOptions says which copies to prune: a Scope. It also has DryRun and Progress.
+	PruneOptions = failover.PruneOptions
+	// Pruning is a partition's Comparison, and how many of its deleted keys were Pruned.
+	Pruning = status.Pruning
+	// LaneLoss is a Loss with its Target, Topic and Partition.
+	LaneLoss = status.LaneLoss
 	// Query names Offsets of one Partition of its Scope's topic. With Reverse they are the
 	// target's. TargetTopic is needed only if the topic is mirrored under several names.
 	Query = failover.Query
@@ -118,6 +124,27 @@ func Verify(ctx context.Context, cfg *config.Config, opt VerifyOptions) ([]statu
 	}
 	opt.Progress = orSilent(opt.Progress)
 	return failover.Verify(ctx, cfg, opt)
+}
+
+// Prune deletes from a copy the keys that the source has deleted, and whose tombstones expired
+// before they were fetched. It takes each such partition from its daemon for a moment.
+func Prune(ctx context.Context, cfg *config.Config, opt PruneOptions) ([]Pruning, error) {
+	cfg, err := cfg.Resolved()
+	if err != nil {
+		return nil, err
+	}
+	opt.Progress = orSilent(opt.Progress)
+	return failover.Prune(ctx, cfg, opt)
+}
+
+// Losses lists, from the target alone, the losses and repeats that nobody has acknowledged.
+// Wait and Verify go by what the source holds now, so they can pass in spite of these.
+func Losses(ctx context.Context, cfg *config.Config, scope Scope) ([]LaneLoss, error) {
+	cfg, err := cfg.Resolved()
+	if err != nil {
+		return nil, err
+	}
+	return failover.Losses(ctx, cfg, scope)
 }
 
 // Wait reads the source's ends, and returns once the target has acknowledged

@@ -28,8 +28,8 @@ func (d *Daemon) Status() status.Report {
 	for _, k := range d.links {
 		k.AddTo(&report)
 	}
-	for _, r := range d.retirement {
-		report.Findings = append(report.Findings, r.Findings()...)
+	for i, source := range d.sources {
+		report.Findings = slices.Concat(report.Findings, source.Findings(), d.retirement[i].Findings())
 	}
 	report.Findings = append(report.Findings, d.unselected.Findings()...)
 	return report

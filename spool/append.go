@@ -120,7 +120,7 @@ func (l *Log) writeAt(seg *segment, data []byte) (kept int, err error) {
 	}
 	f, err := l.spool.files.get(l, seg, mode)
 	if err != nil {
-		return 0, err
+		return 0, l.spool.noteMissing(err)
 	}
 	defer l.spool.files.put(f)
 	if _, err = f.WriteAt(data, seg.Size); err == nil {

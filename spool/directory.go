@@ -47,6 +47,7 @@ func (s *Spool) claim(root string) error {
 		return fmt.Errorf("lock the spool: %w", err)
 	}
 	s.locks[root] = lock
+	s.roots = append(s.roots, root)
 	if fresh {
 		return vfs.Publish(s.disk, format, []byte(formatText))
 	}

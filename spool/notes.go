@@ -23,7 +23,8 @@ type envelope struct {
 }
 
 func (s *Spool) publishJSON(name string, data []byte) error {
-	return vfs.Publish(s.disk, name, fmt.Appendf(nil, "{\"crc\":%d,\"data\":%s}\n", crc32.ChecksumIEEE(data), data))
+	enveloped := fmt.Appendf(nil, "{\"crc\":%d,\"data\":%s}\n", crc32.ChecksumIEEE(data), data)
+	return s.noteMissing(vfs.Publish(s.disk, name, enveloped))
 }
 
 func (s *Spool) readJSON(name string) ([]byte, error) {

@@ -63,8 +63,12 @@ func (s *Spool) abandon(dir string, names []string, cause error) error {
 	}
 	aside := dir + "." + strconv.FormatInt(time.Now().UnixMilli(), 10) + damagedSuffix
 	s.opt.Logger.Error("a partition's manifest is damaged; its records will be fetched again",
-		"error", cause, "kept_in", aside, "remedy", "check the disk, then delete that directory")
-	return s.disk.Rename(dir, aside)
+		"error", cause, "kept_in", aside, "remedy", "check the disk; that directory goes when the spool needs its room")
+	if err := s.disk.Rename(dir, aside); err != nil {
+		return err
+	}
+	s.keepDamaged(aside)
+	return nil
 }
 
 // sweep completes committed rewrites, removes files that the manifest does not

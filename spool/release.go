@@ -23,6 +23,7 @@ var segmentSuffixes = []string{logSuffix, indexSuffix, timeIndexSuffix}
 func (l *Log) Release(upTo int64, epoch int32) error {
 	if l.spool.quota.tight() {
 		l.DiscardDamaged()
+		l.spool.discardDamaged("")
 	}
 	if !l.releasable(upTo) {
 		return nil
@@ -164,6 +165,7 @@ func (s *Spool) Drop(logs []*Log) error {
 	}
 	for _, l := range logs {
 		dir := filepath.Dir(l.dir)
+		s.discardDamaged(dir)
 		if names, err := s.disk.List(dir); err == nil && len(names) == 0 {
 			failures = errors.Join(failures, s.disk.Remove(dir))
 		}

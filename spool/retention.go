@@ -3,6 +3,7 @@ package spool
 import (
 	"errors"
 	"maps"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -66,8 +67,11 @@ func (l *Log) Drop(group []Segment) error {
 	return errors.Join(l.removeFiles(gone...), l.saveManifest())
 }
 
-// DiscardDamaged deletes the damaged segments that were kept for inspection.
+// DiscardDamaged deletes the damaged segments, and the partition's damaged logs, that were
+// kept for inspection.
 func (l *Log) DiscardDamaged() {
+	l.spool.discardDamaged(filepath.Dir(l.dir))
+
 	l.write.Lock()
 	defer l.write.Unlock()
 	if len(l.setAside) > 0 {

@@ -16,6 +16,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -54,6 +55,10 @@ type Spool struct {
 	locks map[string]io.Closer // by directory
 	logs  []*Log
 
+	roots         []string // the directories that Open has locked
+	lostDirectory atomic.Bool
+	damaged       damagedLogs
+
 	unreadable []string // damaged manifests that a read-only spool passed over
 }
 
@@ -86,6 +91,9 @@ func (s *Spool) attach(root string) error {
 	group.SetLimit(parallelSyncs)
 	reported := time.Now()
 	for i, dir := range dirs {
+		if strings.HasSuffix(dir, damagedSuffix) && !s.opt.ReadOnly {
+			s.keepDamaged(dir)
+		}
 		if _, err := strconv.Atoi(filepath.Base(dir)); err != nil {
 			continue
 		}
@@ -183,7 +191,7 @@ func (s *Spool) Usage() (used, limit int64) { return s.quota.used.Load(), s.quot
 func (s *Spool) Close() error {
 	var err error
 	if !s.opt.ReadOnly {
-		err = s.Sync()
+		err = errors.Join(s.Sync(), s.restoreFormat())
 	}
 	return errors.Join(err, s.unlock())
 }

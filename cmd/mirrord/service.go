@@ -118,6 +118,8 @@ func (s *service) run(ctx context.Context, cfg *config.Config, once bool) (err e
 		return err
 	}
 
+	stopCommands := s.serveCommands(serving, &servers)
+
 	s.log.Info("started", "version", s.about.Version, "config", s.about.ConfigHash, "spool", cfg.Spool.Dir, "listen", address)
 	defer s.log.Info("stopped")
 	for {
@@ -133,9 +135,18 @@ func (s *service) run(ctx context.Context, cfg *config.Config, once bool) (err e
 			return err
 		}
 
-		if failure := s.replace(next); failure != nil {
+		if next != s.cfg {
+			if failure := s.replace(next); failure != nil {
+				return errors.Join(err, failure)
+			}
+			continue
+		}
+
+		if failure := s.reopen(); failure != nil {
 			return errors.Join(err, failure)
 		}
+		stopCommands()
+		stopCommands = s.serveCommands(serving, &servers)
 	}
 }
 
@@ -154,13 +165,18 @@ func (s *service) serve(ctx context.Context, servers *errgroup.Group) (address s
 		servers.Go(func() error { return httpapi.Serve(ctx, listener, httpapi.Handler(s)) })
 	}
 
+	return address, nil
+}
+
+// serveCommands listens in the spool's directory, until stop is called.
+func (s *service) serveCommands(ctx context.Context, servers *errgroup.Group) (stop func()) {
+	ctx, stop = context.WithCancel(ctx)
 	if socket, err := control.Listen(s.cfg.Spool.Dir); err != nil {
 		s.log.Warn("commands such as `mirrord status` will not reach this daemon", "error", err)
 	} else {
 		servers.Go(func() error { return httpapi.Serve(ctx, socket, s.commands()) })
 	}
-
-	return address, nil
+	return stop
 }
 
 func (s *service) commands() http.Handler {
@@ -192,7 +208,8 @@ func (s *service) commands() http.Handler {
 	return mux
 }
 
-// mirror runs the daemon until it ends, or until a reload gives the next configuration.
+// mirror runs the daemon until it ends, or until a reload gives the next configuration. If the
+// spool is removed, that is the present one.
 func (s *service) mirror(ctx context.Context, once bool) (next *config.Config, err error) {
 	running, stop := context.WithCancel(ctx)
 	var wg sync.WaitGroup
@@ -206,6 +223,8 @@ func (s *service) mirror(ctx context.Context, once bool) (next *config.Config, e
 		select {
 		case <-s.hangUps:
 			next = s.reload(once)
+		case <-s.daemon.SpoolRemoved():
+			next = s.cfg
 		case <-running.Done():
 		}
 	}
@@ -215,6 +234,10 @@ func (s *service) mirror(ctx context.Context, once bool) (next *config.Config, e
 	}
 	stop()
 	wg.Wait()
+
+	if once && next != nil {
+		return nil, errors.Join(err, errors.New("a directory of the spool was removed; run this again"))
+	}
 	return next, err
 }
 
@@ -258,4 +281,15 @@ func (s *service) replace(next *config.Config) error {
 	s.about.ReloadError = ""
 	s.log.Info("reloaded", "config", s.about.ConfigHash)
 	return nil
+}
+
+// reopen makes a spool again that someone has removed, wholly or in part.
+func (s *service) reopen() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	s.log.Error("a directory of the spool was removed; it is made again, and what was not delivered is fetched again",
+		"spool", s.cfg.Spool.Dir, "remedy", "find what removed it, such as a cleaner of temporary files")
+	_ = s.daemon.Close() // it cannot sync what is gone
+	return s.open(s.cfg)
 }

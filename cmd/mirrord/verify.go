@@ -40,6 +40,8 @@ func newVerify() *cobra.Command {
 		switch err := output(cmd, all, func(w io.Writer) { printComparisons(w, all) }); {
 		case err != nil:
 			return err
+		case total(all).Deleted > 0:
+			return exitWith(exitNo, errors.New("the target differs from the source; `mirrord prune` deletes the keys that the source has deleted"))
 		case slices.ContainsFunc(all, func(c status.Comparison) bool { return c.Different > 0 }):
 			return exitWith(exitNo, errors.New("the target differs from the source"))
 		case slices.ContainsFunc(all, func(c status.Comparison) bool { return c.Error != "" }):
@@ -48,7 +50,7 @@ func newVerify() *cobra.Command {
 			return cannotTell(errors.New("no record could be compared, since the target has none of those that the source has"))
 		}
 
-		return nil
+		return warnOfLosses(cmd, cfg, opt.Scope)
 	})
 	addScopeFlags(cmd, &opt.Scope)
 	cmd.Flags().String("since", "", "start at the first source record of this `TIME` or later")
@@ -61,6 +63,7 @@ func total(all []status.Comparison) (sum status.Comparison) {
 		sum.Equal += c.Equal
 		sum.Excused += c.Excused
 		sum.Different += c.Different
+		sum.Deleted += c.Deleted
 		sum.Undelivered += c.Undelivered
 	}
 	return sum
@@ -77,10 +80,36 @@ func printComparisons(w io.Writer, all []status.Comparison) {
 	fmt.Fprintf(w, "Records: %d equal, %d different, and %d excused by retention, compaction or a recorded loss. Offsets not delivered yet: %d.\n",
 		sum.Equal, sum.Different, sum.Excused, sum.Undelivered)
 	for _, c := range all {
-		for _, line := range append(c.First, c.Error) {
-			if line != "" {
-				fmt.Fprintln(w, printable(fmt.Sprintf("%s-%d: %s", c.Topic, c.Partition, line)))
-			}
-		}
+		printFindings(w, c)
 	}
+}
+
+func printFindings(w io.Writer, c status.Comparison) {
+	lines := slices.Clone(c.First)
+	for _, key := range c.DeletedKeys {
+		lines = append(lines, "the source has deleted key "+key+", and the copy has a value for it")
+	}
+	if c.Error != "" {
+		lines = append(lines, c.Error)
+	}
+
+	for _, line := range lines {
+		fmt.Fprintln(w, printable(fmt.Sprintf("%s-%d: %s", c.Topic, c.Partition, line)))
+	}
+}
+
+// warnOfLosses is for a command that is about to pass. It goes by what the source holds now.
+func warnOfLosses(cmd *cobra.Command, cfg *config.Config, scope mirror.Scope) error {
+	const maxNamed = 10
+	losses, err := mirror.Losses(cmd.Context(), cfg, scope)
+	if err != nil || len(losses) == 0 {
+		return cannotTell(err)
+	}
+
+	cmd.PrintErrf("Warning: the copy is not complete. It has %d recorded losses or repeats that nobody has acknowledged:\n", len(losses))
+	for _, loss := range losses[:min(len(losses), maxNamed)] {
+		lane := status.Lane{Topic: loss.Topic, Partition: loss.Partition, Target: loss.Target}
+		cmd.PrintErrln("  " + printable(lane.Describe(loss.Loss)))
+	}
+	return nil
 }

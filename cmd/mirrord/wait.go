@@ -21,6 +21,9 @@ func newWait() *cobra.Command {
 		if err != nil {
 			return cannotTell(err)
 		}
+		if err := warnOfLosses(cmd, cfg, scope); err != nil {
+			return err
+		}
 
 		return output(cmd, map[string]int{"delivered_lanes": lanes}, func(w io.Writer) { fmt.Fprintf(w, "all %d lanes are delivered\n", lanes) })
 	})

@@ -43,6 +43,18 @@ type stored struct {
 	served batch.Batch
 }
 
+// Clone gives a copy that goes its own way, as a snapshot or a deposed leader's replica does.
+func (p *Partition) Clone() *Partition {
+	clone := *p
+	clone.written = slices.Clone(p.written)
+	clone.epochStarts = slices.Clone(p.epochStarts)
+	clone.producers = producers{}
+	for id, known := range p.producers {
+		clone.producers[id] = &producer{epoch: known.epoch, recent: slices.Clone(known.recent), last: known.last}
+	}
+	return &clone
+}
+
 // Span is what ListOffsets says.
 func (p *Partition) Span() kafka.Span {
 	return kafka.Span{Start: p.start, End: p.end, LeaderEpoch: p.leaderEpoch}

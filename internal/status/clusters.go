@@ -55,6 +55,7 @@ type Choice struct {
 const (
 	KindACL       = "ACL"
 	KindKept      = "kept"
+	KindMemory    = "memory"
 	KindRetention = "retention"
 	KindSelection = "selection"
 )

@@ -101,8 +101,19 @@ type Comparison struct {
 	// Different counts the differences, of which First has the first few.
 	Different int64    `json:"different"`
 	First     []string `json:"first,omitempty"`
+	// Deleted counts, among those, the keys that the source has deleted and the copy still has.
+	// DeletedKeys has the first 100,000, quoted, and cut after 200 characters.
+	Deleted     int64    `json:"deleted,omitempty"`
+	DeletedKeys []string `json:"deleted_keys,omitempty"`
 	// Error is why the comparison is incomplete.
 	Error string `json:"error,omitempty"`
+}
+
+// Pruning is what was done about one partition's deleted keys.
+type Pruning struct {
+	Comparison
+	// Pruned counts the tombstones that were written.
+	Pruned int `json:"pruned"`
 }
 
 // Stranded is the records of one partition that never left the old source, among

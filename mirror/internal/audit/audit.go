@@ -55,14 +55,25 @@ type audit struct {
 	source, target *stream
 	losses         []claim.Incident
 	seed           maphash.Seed
-	awaited        map[uint64]int64 // the offsets of absent records, by key
-	expired        int64            // records that only the target's retention has removed
+	awaited        map[uint64]int64   // the offsets of absent records, by key
+	suspects       map[uint64]suspect // by key
+	deleted        DeletedKeys
+	expired        int64 // records that only the target's retention has removed
+	// afterCleaned says that the target's cleaner has removed the last record of the map that was
+	// looked at. The map may then have dropped the places of those that follow.
+	afterCleaned bool
 }
 
 // Compare covers the source's current lineage, as far as it was delivered.
 func (l Lane) Compare(ctx context.Context) status.Comparison {
+	comparison, _ := l.CompareKeys(ctx)
+	return comparison
+}
+
+// CompareKeys is Compare, and also gives the deleted keys themselves.
+func (l Lane) CompareKeys(ctx context.Context) (status.Comparison, DeletedKeys) {
 	key := l.Surveyed.History.Lane
-	a := &audit{Lane: l, seed: maphash.MakeSeed(), awaited: map[uint64]int64{}}
+	a := &audit{Lane: l, seed: maphash.MakeSeed(), awaited: map[uint64]int64{}, suspects: map[uint64]suspect{}}
 	a.Topic = key.Topic
 	a.Partition = key.Partition
 	a.TargetTopic = key.TargetTopic
@@ -77,7 +88,7 @@ func (l Lane) Compare(ctx context.Context) status.Comparison {
 	if err != nil {
 		a.Error = err.Error()
 	}
-	return a.Comparison
+	return a.Comparison, a.deleted
 }
 
 // uncompared reports records of the source for which the target has left nothing to compare.
@@ -138,7 +149,10 @@ func (a *audit) run(ctx context.Context, key claim.Lane) error {
 	}
 	a.passSource(ctx, to)
 	a.passTarget(ctx, exhausted)
-	return a.settleAwaited(ctx, key)
+	if err := a.settleAwaited(ctx, key); err != nil {
+		return err
+	}
+	return a.settleSuspects(ctx, key)
 }
 
 // settleAwaited decides about the absent records. A later one may yet excuse each, though
@@ -188,15 +202,20 @@ func (a *audit) passSource(ctx context.Context, below int64) {
 		a.supersede()
 		if slices.ContainsFunc(a.losses, func(i claim.Incident) bool { return i.From <= offset && offset < i.To }) {
 			a.Excused++
+		} else if a.afterCleaned && a.source.Tombstone() {
+			a.Excused++
 		} else {
-			a.absent(a.SpoolCompacts)
+			a.absent(a.SpoolCompacts || a.afterCleaned)
 		}
 	}
 }
 
 func (a *audit) passTarget(ctx context.Context, below int64) {
 	for ; a.target.Offset < below && !a.failed(); a.target.next(ctx) {
-		a.differ(fmt.Sprintf("target offset %d is extra: the mirror did not put it there", a.target.Offset))
+		pruned := a.target.Tombstone() && a.Surveyed.History.Ours(a.target.producer)
+		if !pruned {
+			a.differ(fmt.Sprintf("target offset %d is extra: the mirror did not put it there", a.target.Offset))
+		}
 	}
 }
 
@@ -206,6 +225,7 @@ func (a *audit) pair(ctx context.Context, source, target int64) {
 	if onSource {
 		a.supersede()
 	}
+	a.afterCleaned = a.Target.Compacted && !onTarget
 	switch {
 	case a.failed():
 	case onSource && onTarget && a.source.Equal(&a.target.Record):
@@ -217,8 +237,11 @@ func (a *audit) pair(ctx context.Context, source, target int64) {
 	case onSource && target < a.target.Span.Start:
 		a.Excused++
 		a.expired++
-	case onSource || a.Source.Compacted || source < a.source.Span.Start:
+	case onSource || a.afterCleaned || a.Source.Compacted || source < a.source.Span.Start:
 		a.Excused++
+		if onTarget {
+			a.suspect(source)
+		}
 	default:
 		a.differ(fmt.Sprintf("target offset %d is mapped from source offset %d, where the source has no record", target, source))
 	}
@@ -243,13 +266,14 @@ func (a *audit) absent(compacted bool) {
 	}
 }
 
-// supersede excuses an earlier absent record with the current one's key.
+// supersede excuses an earlier record with the current one's key that only one side has.
 func (a *audit) supersede() {
-	if len(a.awaited) == 0 {
+	if len(a.awaited) == 0 && len(a.suspects) == 0 {
 		return
 	}
 	if key, _, _ := a.source.KeyValue(); key != nil {
 		hash := maphash.Bytes(a.seed, key)
+		delete(a.suspects, hash)
 		if offset, awaited := a.awaited[hash]; awaited && offset < a.source.Offset {
 			delete(a.awaited, hash)
 			a.Excused++

@@ -53,6 +53,29 @@ func (c *Contents) EndsAlike(ctx context.Context, h *claim.History) (bool, error
 	return found.firstDifferent == none, err
 }
 
+// HasLastRecord reports that the source's topic, whatever its id, has the last record that was
+// delivered at the same offset, and differs in none just before.
+func (c *Contents) HasLastRecord(ctx context.Context, h *claim.History) (bool, error) {
+	records := standingRecords(h)
+	count := records.Count()
+	if count == 0 {
+		return false, nil
+	}
+	p, err := c.newProber(h.Lane, records)
+	if err != nil {
+		return false, err
+	}
+
+	found, err := p.compare(ctx, max(0, count-lastRecords), count)
+	if err == nil && found.firstDifferent == none && found.lastEqual != count-1 {
+		found, err = p.compare(ctx, count-1, count) // it lay beyond the probe
+	}
+	if kafka.Is(err, kafka.ErrOffsetOutOfRange) {
+		return false, nil
+	}
+	return found.lastEqual == count-1, err
+}
+
 // FindFork gives the first source offset, below end, from which the copy may not be the source's
 // log any more. It gives suspected if the records allow that.
 func (c *Contents) FindFork(ctx context.Context, h *claim.History, suspected, end int64) (int64, error) {

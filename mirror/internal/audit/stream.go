@@ -2,6 +2,7 @@ package audit
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -16,12 +17,17 @@ import (
 // exhausted is the offset of a stream that has ended.
 const exhausted = math.MaxInt64
 
+// leastExpansion lets a comparison read, whatever the memory setting, any batch that a daemon
+// can have passed through without expanding it. Memory is taken only as it is needed.
+const leastExpansion = 256 << 20
+
 // leaderPatience is how long a stream waits for a partition's next leader.
 const leaderPatience = 30 * time.Second
 
 // stream reads a partition's committed records in [from, to), one at a time.
 type stream struct {
-	batch.Record // the current one
+	batch.Record       // the current one
+	producer     int64 // of its batch
 	err          error
 
 	Side
@@ -35,7 +41,8 @@ type stream struct {
 }
 
 func open(side Side, workspaces *memory.Workspaces, tp kafka.TopicPartition, from, to int64) *stream {
-	s := &stream{Side: side, workspaces: workspaces, from: max(from, side.Span.Start), to: to, space: batch.NewWorkspace(workspaces.Limit())}
+	s := &stream{Side: side, workspaces: workspaces, from: max(from, side.Span.Start), to: to}
+	s.space = batch.NewWorkspace(max(workspaces.Limit(), leastExpansion))
 	s.route, s.err = side.Cluster.Metadata().Route(tp)
 	return s
 }
@@ -73,7 +80,11 @@ func (s *stream) next(ctx context.Context) {
 		case len(s.batches) > 0:
 			b := batch.Batch(s.batches[:batch.Batch(s.batches).Size()])
 			s.batches = s.batches[len(b):]
+			s.producer = b.ProducerID()
 			s.records, s.err = s.space.Decode(b)
+			if errors.Is(s.err, batch.ErrTooLarge) {
+				s.err = fmt.Errorf("the batch at offset %d on %s: %w; set memory to eight times its size", b.BaseOffset(), s.Cluster.Name, s.err)
+			}
 		case s.from >= s.to:
 			s.Offset = exhausted
 			return

@@ -91,6 +91,8 @@ const (
 type Standing struct {
 	Hold    Hold `json:"hold,omitempty"`
 	Foreign bool `json:"foreign,omitempty"` // someone else has written to the target partition
+	// Inherited says that this was only MirrorMaker, before we took over, and has not been reported.
+	Inherited bool `json:"inherited,omitempty"`
 	// ForeignEnd is a target offset from which on no such record has been seen.
 	ForeignEnd int64 `json:"foreign_end,omitempty"`
 	// Overtaken is the target offset after which a takeover found such records, until
@@ -129,6 +131,9 @@ type Claim struct {
 	Released bool `json:"released,omitempty"`
 	// Keyed says that records are partitioned by key. Only Position tells of its progress.
 	Keyed bool `json:"keyed,omitempty"`
+	// Prunes says that the claim delivers nothing. Its batches are tombstones for keys that the
+	// source has deleted, which take target offsets as markers do.
+	Prunes bool `json:"prunes,omitempty"`
 
 	Prior *Prior `json:"prior,omitempty"`
 	// Cut voids what earlier claims delivered from this target offset on.

@@ -7,15 +7,16 @@ type IncidentKind string
 
 // The kinds of incident.
 const (
-	SourceRemoved   IncidentKind = "source_records_removed"
-	SourceTruncated IncidentKind = "source_truncated"
-	SourceRecreated IncidentKind = "source_recreated"
-	TargetTruncated IncidentKind = "target_truncated"
-	Reseeded        IncidentKind = "reseeded"
-	ForeignWriter   IncidentKind = "foreign_writer"
-	Repeats         IncidentKind = "records_repeated"
-	Dropped         IncidentKind = "dropped_by_retention"
-	Skipped         IncidentKind = "skipped_by_operator"
+	SourceRemoved     IncidentKind = "source_records_removed"
+	SourceTruncated   IncidentKind = "source_truncated"
+	SourceRecreated   IncidentKind = "source_recreated"
+	TargetTruncated   IncidentKind = "target_truncated"
+	Reseeded          IncidentKind = "reseeded"
+	ForeignWriter     IncidentKind = "foreign_writer"
+	Repeats           IncidentKind = "records_repeated"
+	Dropped           IncidentKind = "dropped_by_retention"
+	Skipped           IncidentKind = "skipped_by_operator"
+	TombstonesExpired IncidentKind = "tombstones_expired"
 )
 
 // Incident is a durable note about the source offsets [From, To).
@@ -31,6 +32,9 @@ type Incident struct {
 	Acknowledged bool `json:"acknowledged,omitempty"`
 }
 
+// IsLoss reports an incident that stays in the headline until it is acknowledged.
+func (i Incident) IsLoss() bool { return i.Kind.Harmful() || i.Lost > 0 }
+
 // Harmful reports whether the kind means that the copy is not the source's.
 func (k IncidentKind) Harmful() bool { return k != ForeignWriter && k != Reseeded && k != Skipped }
 
@@ -44,6 +48,8 @@ var descriptions = map[IncidentKind]string{
 	Repeats:         "records may be on the target twice",
 	Dropped:         "records are lost: the spool's retention dropped them before they were delivered",
 	Skipped:         "records are lost: they were skipped, by an operator or by on_refusal: skip",
+	TombstonesExpired: "the source may have removed tombstones before they were fetched, so the copy may keep deleted keys; " +
+		"`mirrord verify` names them, and `mirrord prune` deletes them",
 }
 
 // Describe says what happened and what the lane does about it.

@@ -78,7 +78,7 @@ func (r *Reconciled) incidents(e *Epoch) []Incident {
 		next = r.Missing.Next
 		incidents = append(incidents, Incident{Kind: TargetTruncated, From: next, To: e.Position.Next})
 	}
-	if r.Foreign > 0 && !e.Foreign {
+	if r.Foreign > 0 && (!e.Foreign || e.Inherited) {
 		incidents = append(incidents, Incident{Kind: ForeignWriter, From: next, To: next})
 	}
 
@@ -95,6 +95,7 @@ func (r *Reconciled) incidents(e *Epoch) []Incident {
 
 func (a *Author) noteForeign(found *Reconciled) {
 	a.Foreign = a.Foreign || found.Foreign > 0
+	a.Inherited = a.Inherited && found.Foreign == 0
 	a.ForeignEnd = max(a.ForeignEnd, found.ForeignEnd)
 }
 
@@ -123,7 +124,7 @@ type Reconciler struct {
 // NewReconciler begins to reconcile the current claim, which must exist.
 func NewReconciler(evidence Evidence) *Reconciler {
 	current := evidence.History.Current()
-	if current.Closed {
+	if current.Closed || current.Prunes {
 		evidence.SentEnd = current.Settled
 	}
 	r := &Reconciler{evidence: evidence, current: current}

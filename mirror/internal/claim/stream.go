@@ -243,7 +243,7 @@ func (s *Stream) predicts(offset int64, now time.Time) bool {
 	}
 	// Among another producer's records the offset cannot be predicted. But nothing of ours
 	// can lie in between while the broker enforces our epoch and sequence.
-	return offset > s.Checked && s.Foreign && s.Remembered(now)
+	return offset > s.Checked && s.Foreign && !s.Inherited && s.Remembered(now)
 }
 
 func (s *Stream) settle(flight Flight, offset int64) {

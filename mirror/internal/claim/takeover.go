@@ -32,6 +32,10 @@ type Intent struct {
 	Close bool
 	// Keyed says that records will be partitioned by key.
 	Keyed bool
+	// Prunes says that only tombstones of our own will be sent.
+	Prunes bool
+	// Inherits says that Origin is where MirrorMaker stopped, so its records are expected on the target.
+	Inherits bool
 	// Seen is the lane's progress as the claimant remembers it, if it does.
 	Seen Progress
 }
@@ -121,7 +125,10 @@ func (a *Author) Succeed(t Takeover, now time.Time) []Incident {
 	case t.Span.End > t.Span.Start && t.History.Unstarted(a.ID) == 0:
 		a.Foreign = true
 		a.ForeignEnd = t.Span.End
-		incidents = []Incident{{Kind: ForeignWriter, From: a.From, To: a.From}}
+		a.Inherited = t.Inherits
+		if !t.Inherits {
+			incidents = []Incident{{Kind: ForeignWriter, From: a.From, To: a.From}}
+		}
 	}
 
 	base := t.Span.End
@@ -138,6 +145,7 @@ func (a *Author) Succeed(t Takeover, now time.Time) []Incident {
 		a.LeaderEpoch = knownEpoch(t.Span)
 	}
 	a.Closed = t.Close
+	a.Prunes = t.Prunes
 	a.Start(base, late)
 
 	for i, incident := range incidents {

@@ -73,3 +73,35 @@ func (h *History) expendable(index int, chained bool, m offsetmap.Map, logStart 
 	after := slices.IndexFunc(m, func(s offsetmap.Stretch) bool { return s.Claim > index })
 	return after == 0 || m[after].Base < logStart
 }
+
+// Cleanable is a chunk of a plan, which can go once the target has no record in [From, To).
+//
+// The sequences that it covered then seem to follow on from the chunk before, so each stands at a
+// lower source offset than it did, but above those before it. Every record that the target still
+// has keeps its place, and a translation still leads to the first of those that is due.
+type Cleanable struct {
+	Chunk
+	From, To int64
+}
+
+// keptChunks is how many of a plan's last chunks always stay. The last is still being written,
+// and the last records are compared with the source, on any replica.
+const keptChunks = 2
+
+// Cleanable lists the chunks that compaction on the target can make obsolete, by target offset.
+func (h *History) Cleanable() []Cleanable {
+	if h.Current() == nil {
+		return nil
+	}
+
+	var all []Cleanable
+	for _, stretch := range h.StoredMap() {
+		chunks := chunksOf(h.Epochs[stretch.Claim].ID, PlanTable, stretch.Plan.Chunks())
+		for i := 0; i+keptChunks < len(chunks) && chunks[i+keptChunks].FirstSeq < stretch.Count; i++ {
+			from := stretch.Target(chunks[i].FirstSeq)
+			to := stretch.Target(chunks[i+1].FirstSeq-1) + 1
+			all = append(all, Cleanable{Chunk: chunks[i], From: from, To: to})
+		}
+	}
+	return all
+}

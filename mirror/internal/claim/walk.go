@@ -63,6 +63,8 @@ func (w *walk) visit(b batch.Batch) error {
 		w.found.ForeignEnd = b.EndOffset()
 	case b.Control():
 		// A fence's marker.
+	case producer == own && w.current.Prunes:
+		// Tombstones that stand for no source record.
 	case producer == own:
 		w.visitOwn(b)
 	case producer.ID == own.ID && producer.Epoch > own.Epoch:
@@ -86,6 +88,9 @@ func (w *walk) compare(b batch.Batch) (known, truncated bool) {
 		return inPlace, !inPlace
 	}
 
+	if w.current.Prunes && producerOf(b) == w.current.ID.Producer {
+		return true, false
+	}
 	// A batch of the current claim below checked was in the map, or ended the claim.
 	if !b.Control() && producerOf(b) == w.current.ID.Producer {
 		return false, true

@@ -185,7 +185,7 @@ func (f *failback) copyBack(ctx context.Context) (records int64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	dir, err := os.MkdirTemp("", "mirrord-failback-")
+	dir, err := newScratchSpool()
 	if err != nil {
 		return 0, err
 	}

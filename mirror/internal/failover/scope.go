@@ -25,17 +25,28 @@ type Scope struct{ From, To, Topic string }
 
 func (s Scope) hasTopic(topic string) bool { return s.Topic == "" || s.Topic == topic }
 
-// claimedLanes lists the lanes in a scope that the state topic has and also accepts, in
-// order. They must have one source.
-func (t *target) claimedLanes(scope Scope, also func(claim.Lane) bool) ([]claim.Lane, error) {
+// lanesIn lists the lanes in a scope that the state topic has and also accepts, in order.
+func (t *target) lanesIn(scope Scope, also func(claim.Lane) bool) []claim.Lane {
 	var lanes []claim.Lane
-	sources := map[string]bool{}
 	for lane, newest := range t.store.Lanes() {
 		fromSource := scope.From == "" || scope.From == newest.Source || scope.From == lane.Source
 		if scope.hasTopic(lane.Topic) && fromSource && also(lane) {
 			lanes = append(lanes, lane)
-			sources[strconv.Quote(lane.Source)] = true
 		}
+	}
+
+	slices.SortFunc(lanes, func(a, b claim.Lane) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.TargetTopic, b.TargetTopic), cmp.Compare(a.Partition, b.Partition))
+	})
+	return lanes
+}
+
+// claimedLanes is lanesIn for a command that needs some, all of one source.
+func (t *target) claimedLanes(scope Scope, also func(claim.Lane) bool) ([]claim.Lane, error) {
+	lanes := t.lanesIn(scope, also)
+	sources := map[string]bool{}
+	for _, lane := range lanes {
+		sources[strconv.Quote(lane.Source)] = true
 	}
 
 	if len(sources) == 0 {
@@ -45,10 +56,6 @@ func (t *target) claimedLanes(scope Scope, also func(claim.Lane) bool) ([]claim.
 		ids := strings.Join(slices.Sorted(maps.Keys(sources)), " or ")
 		return nil, fmt.Errorf("%w source: give --from with its name or its id, %s", ErrAmbiguous, ids)
 	}
-
-	slices.SortFunc(lanes, func(a, b claim.Lane) int {
-		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.TargetTopic, b.TargetTopic), cmp.Compare(a.Partition, b.Partition))
-	})
 	return lanes, nil
 }
 

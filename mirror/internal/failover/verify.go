@@ -36,6 +36,13 @@ type VerifyOptions struct {
 
 // Verify compares what has been delivered with the source, and only reads.
 func Verify(ctx context.Context, cfg *config.Config, opt VerifyOptions) ([]status.Comparison, error) {
+	return compareEach(ctx, cfg, opt, func(_ *target, a audit.Lane) status.Comparison { return a.Compare(ctx) })
+}
+
+// compareEach prepares the comparison of each lane in a scope, and runs several at a time.
+func compareEach[Result status.Comparison | status.Pruning](ctx context.Context, cfg *config.Config, opt VerifyOptions,
+	compare func(*target, audit.Lane) Result,
+) ([]Result, error) {
 	t, err := openTarget(ctx, cfg, opt.Scope)
 	if err != nil {
 		return nil, err
@@ -62,7 +69,7 @@ func Verify(ctx context.Context, cfg *config.Config, opt VerifyOptions) ([]statu
 	since := offsetsAt(ctx, from.Cluster, sourcePartitions(lanes), opt.Since)
 	until := offsetsAt(ctx, from.Cluster, sourcePartitions(lanes), opt.Until)
 
-	all := make([]status.Comparison, len(lanes))
+	all := make([]Result, len(lanes))
 	var mu sync.Mutex
 	done := 0
 	var group errgroup.Group
@@ -76,7 +83,7 @@ func Verify(ctx context.Context, cfg *config.Config, opt VerifyOptions) ([]statu
 		a.Source.Span.Err = cmp.Or(a.Source.Span.Err, since[lane.From()].Err, until[lane.From()].Err)
 
 		group.Go(func() error {
-			all[i] = a.Compare(ctx)
+			all[i] = compare(t, a)
 			mu.Lock()
 			defer mu.Unlock()
 			done++

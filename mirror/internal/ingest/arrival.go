@@ -175,9 +175,17 @@ func (s *Source) currentArrivals() arrivals {
 	return note
 }
 
-// Headroom is how long the source will keep the first offset that is not fetched. It
-// reports false if nothing is known to remove it.
+// Headroom is how long the source will keep the first offset that is not fetched, be that a
+// tombstone. It reports false if nothing is known to remove it.
 func (p *Partition) Headroom(fetched int64, waited time.Duration) (left time.Duration, bounded bool) {
+	left, bounded = p.retentionHeadroom(fetched, waited)
+	if retention := p.Policy().TombstoneRetention; retention != nil && (!bounded || *retention-waited < left) {
+		return max(0, *retention-waited), true
+	}
+	return left, bounded
+}
+
+func (p *Partition) retentionHeadroom(fetched int64, waited time.Duration) (left time.Duration, bounded bool) {
 	v := p.View()
 	if retention := p.Policy().SourceRetention; retention > 0 {
 		newest := p.newest.Load()

@@ -26,6 +26,8 @@ type Refetched struct {
 	Epoch int32
 	// Lost says that the source no longer has that part.
 	Lost bool
+
+	cleaned int64 // as in sifted
 }
 
 func (p *Partition) route(log *spool.Log) (kafka.Route, error) {
@@ -73,8 +75,9 @@ func (p *Partition) Refetch(ctx context.Context, log *spool.Log, from, to int64)
 	}
 	if err != nil {
 		p.source.changed.Raise()
+		return result, err
 	}
-	return result, err
+	return result, p.checkTombstones(log, result.cleaned)
 }
 
 // ReadCommitted fetches the first committed batches of [from, to) into buf. It leaves
@@ -85,14 +88,14 @@ func ReadCommitted(ctx context.Context, cluster *kafka.Cluster, workspaces *memo
 	opt := kafka.FetchOptions{Committed: true, MaxBytes: refetchBytes}
 	err = cluster.Read(ctx, opt, kafka.Want{Route: route, Offset: from, LastEpoch: -1}, func(got *kafka.Fetched) error {
 		if len(got.Batches) == 0 && got.Stable > from {
-			result = Refetched{Batches: buf, Next: min(to, got.Stable), Epoch: -1} // the cleaner has emptied those offsets
+			result = Refetched{Batches: buf, Next: min(to, got.Stable), Epoch: -1, cleaned: from} // the cleaner has emptied those offsets
 			return nil
 		}
 
 		got.Batches = below(got.Batches, to)
 		s := sifter{workspaces: workspaces}
 		kept, err := s.sift(got, from, echoes)
-		result = Refetched{Batches: append(buf, kept.batches...), Next: kept.next, Epoch: kept.epoch}
+		result = Refetched{Batches: append(buf, kept.batches...), Next: kept.next, Epoch: kept.epoch, cleaned: kept.cleaned}
 
 		if result.Next != from {
 			return nil // a bad batch is reported when it is the first

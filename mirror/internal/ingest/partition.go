@@ -31,6 +31,10 @@ type View struct {
 	Unchecked bool
 	// Deleted says that the brokers agree on that, so End is final.
 	Deleted bool
+	// Overdue, unless nil, may have held tombstones, and some subscriber has yet to pass it.
+	Overdue *Overdue
+	// TombstoneRetention is the policy's.
+	TombstoneRetention *time.Duration
 }
 
 // Gone reports a partition that is deleted, or seems to be.
@@ -61,6 +65,7 @@ type Partition struct {
 	arrivals   []arrival
 	last       fingerprint   // of the latest log
 	checkedOn  *connectionID // on which the source has shown that batch, or nil
+	overdue    *Overdue
 	stage      Stage
 	goneSince  time.Time // when the brokers first agreed that it is deleted
 }
@@ -124,6 +129,8 @@ func (p *Partition) View() View {
 
 	v := p.view
 	v.Unchecked = p.checkedOn == nil && p.last != fingerprint{}
+	v.Overdue = p.overdue
+	v.TombstoneRetention = p.Policy().TombstoneRetention
 	return v
 }
 

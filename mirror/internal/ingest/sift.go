@@ -27,6 +27,8 @@ type sifted struct {
 	next    int64       // where to fetch from next
 	epoch   int32       // the leader epoch of next-1
 	last    fingerprint // of the source's batch that ends at next
+	// cleaned is an offset at or below the first that the source's cleaner has emptied, or -1.
+	cleaned int64
 }
 
 // sift works in place in got.Batches unless a batch must be rebuilt. With an
@@ -34,7 +36,7 @@ type sifted struct {
 func (s *sifter) sift(got *kafka.Fetched, from int64, echoes func(producer int64) (bool, error)) (sifted, error) {
 	s.begin(got.Aborted)
 
-	out := sifted{batches: got.Batches[:0], next: from}
+	out := sifted{batches: got.Batches[:0], next: from, cleaned: -1}
 	inPlace := true
 	rest := got.Batches
 	for len(out.batches) < maxRebuiltBytes {
@@ -50,6 +52,9 @@ func (s *sifter) sift(got *kafka.Fetched, from int64, echoes func(producer int64
 			return out, err
 		}
 		last := fingerprintOf(b)
+		if out.cleaned < 0 && ShowsCleaning(b, out.next) {
+			out.cleaned = out.next
+		}
 		keep, err := s.keeps(b, echoes)
 		if err != nil {
 			return out, err

@@ -62,6 +62,8 @@ type Counts struct {
 	IngestedBytes      int64
 	RecompressionSaved int64
 	DroppedTombstones  int64
+	// OversizedBatch is the largest batch for which the memory setting has no room, or 0.
+	OversizedBatch int
 }
 
 // note is the source's file in the spool.
@@ -82,6 +84,7 @@ type Source struct {
 	// As the last run left them.
 	earlier             arrivals
 	earlierFingerprints savedFingerprints
+	earlierOverdue      map[string]*Overdue
 
 	changed    pause.Signal // the metadata is out of date
 	freed      pause.Signal // something may be released
@@ -90,7 +93,8 @@ type Source struct {
 	replicasOffUntil atomic.Int64 // in Unix milliseconds
 	bulkFetchers     atomic.Int64 // that have partitions
 
-	largeBatch sync.Mutex // held until a batch that expands far is appended
+	largeBatch    sync.Mutex // held until a batch that expands far is appended
+	savingOverdue sync.Mutex
 
 	// Only discovery uses these.
 	selected  map[string]bool
@@ -129,6 +133,7 @@ func Open(opt Options) *Source {
 		opened:              time.Now(),
 		earlier:             readArrivals(opt),
 		earlierFingerprints: readFingerprints(opt),
+		earlierOverdue:      readOverdue(opt),
 		changed:             pause.NewSignal(),
 		freed:               pause.NewSignal(),
 		unbalanced:          pause.NewSignal(),
@@ -197,6 +202,7 @@ func (s *Source) newPartition(tp kafka.TopicPartition, logs []*spool.Log) *Parti
 		logs:           logs,
 		recovered:      len(logs) > 0,
 		arrivals:       s.earlier.Partitions[tp.String()],
+		overdue:        s.earlierOverdue[tp.String()],
 		seenBefore:     cmp.Or(s.earlier.Trailing[tp.String()], s.earlier.Seen),
 	}
 	if latest := p.Latest(); latest != nil {

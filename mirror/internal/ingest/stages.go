@@ -149,7 +149,7 @@ func (s *Source) ForgetUnselected(topic string) error {
 }
 
 func (s *Source) forgetTopic(topic string) {
-	s.notices.Forget("tombstones " + topic)
+	s.notices.Forget("tombstones "+topic, "oversized "+topic)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -104,6 +104,12 @@ func (f *fetcher) handleBatches(ctx context.Context, a *asked, from int64, got *
 		f.source.count(a.Topic, func(c *Counts) { c.IngestedBytes += int64(len(kept.batches)) })
 	}
 
+	if err := a.checkTombstones(a.log, kept.cleaned); err != nil {
+		f.recordOutcome(a, nil, err)
+		return
+	}
+	f.source.noteBatchSize(a.Topic, kept.batches)
+
 	policyErr, spoolErr := a.store(from, kept)
 	if kept.next > from {
 		a.setLastFetched(a.log, kept.last)

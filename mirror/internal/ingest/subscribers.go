@@ -14,6 +14,8 @@ import (
 type Subscriber interface {
 	// Wake says that there may be more to read. It must not block.
 	Wake()
+	// Recheck asks it to look at the View before it reads on. It must not block.
+	Recheck()
 	// Need says from where on the subscriber still needs the spool.
 	Need() Need
 	// Wants reports whether the partition should be fetched for the subscriber.
@@ -155,6 +157,10 @@ func (p *Partition) ForgetBefore(log *spool.Log, delivered int64) {
 	defer p.mu.Unlock()
 
 	p.logs = p.logs[max(0, slices.Index(p.logs, log)):]
+
+	if o := p.overdue; o != nil && o.Log == log.Identity().ID && o.To <= delivered {
+		p.overdue = nil
+	}
 
 	generation := log.Identity().Generation
 	p.arrivals = slices.DeleteFunc(p.arrivals, func(a arrival) bool {

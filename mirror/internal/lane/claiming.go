@@ -78,6 +78,7 @@ func (w *work) request(ctx context.Context, store *state.Store) (*handover.Reque
 			return nil, err
 		}
 		request.Origin = origin
+		request.Inherits = ResumesPredecessor(l.Mirror) && l.Snapshot().Placed && !request.Reseed
 	}
 
 	// Its marker could not be written, and the open fence would hold up every later one.

@@ -9,6 +9,7 @@ import (
 	"fmt"
 
 	"mirrord/mirror/internal/claim"
+	"mirrord/mirror/internal/ingest"
 	"mirrord/mirror/internal/reader"
 	"mirrord/spool"
 )
@@ -47,7 +48,7 @@ func (w *work) checkNewLog(ctx context.Context, log *spool.Log) (*reader.Loss, e
 		return nil, AwaitSource(fmt.Errorf("compare the last records with the source: %w", err))
 	}
 	if alike {
-		return nil, nil
+		return w.tombstonesExpiredMeanwhile(ctx, history)
 	}
 
 	// The log may be from before the change too, which only a fetch will show.
@@ -81,4 +82,27 @@ func (w *work) findFork(ctx context.Context, loss *reader.Loss) error {
 	loss.Next = fork
 	loss.Incident.From = min(fork, loss.Incident.To)
 	return nil
+}
+
+// isSameTopic reports a topic that only seems to have been created again. With ZooKeeper, an old
+// admin tool can drop a live topic's id, and the controller then gives it another.
+func (w *work) isSameTopic(ctx context.Context, loss *reader.Loss) (bool, error) {
+	source := w.lane.Source
+	if loss.Incident.Kind != claim.SourceRecreated || !w.comparable() || source.Contact().Err != nil {
+		return false, nil
+	}
+	id, listed := source.ListedTopicID()
+	if !listed || id != ingest.TopicID(loss.NewLog) || source.View().End < max(w.held.Position.Next, loss.End) {
+		return false, nil
+	}
+
+	history, err := w.storedHistory(ctx)
+	if err != nil {
+		return false, err
+	}
+	same, err := w.lane.env.Contents.HasLastRecord(ctx, history)
+	if err != nil {
+		return false, AwaitSource(fmt.Errorf("compare the last records with the source's new topic: %w", err))
+	}
+	return same, nil
 }

@@ -61,6 +61,7 @@ func (s *Spec) Name() string {
 type Limits struct {
 	BatchBytes int
 	MinInSync  int
+	Compacted  bool
 	Err        error
 	Unfit      bool // Err says why no partition of it may be written to
 }

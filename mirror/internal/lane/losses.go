@@ -61,7 +61,7 @@ func withLosses(losses []status.Loss, incidents ...claim.Incident) []status.Loss
 		listed := slices.ContainsFunc(losses, func(other status.Loss) bool {
 			return other.Kind == loss.Kind && other.Time.Equal(loss.Time)
 		})
-		if listed || !i.Kind.Harmful() && i.Lost == 0 {
+		if listed || !i.IsLoss() {
 			continue
 		}
 		kept := losses[max(0, len(losses)+1-maxLosses):]

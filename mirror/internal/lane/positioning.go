@@ -40,6 +40,9 @@ func (w *work) position(ctx context.Context) outcome {
 	if loss == nil && err == nil {
 		loss, err = w.prepareReader(ctx)
 	}
+	if loss == nil && err == nil {
+		loss = w.overdueTombstones() // after a refetch, which can find some
+	}
 	if loss != nil {
 		err = w.findFork(ctx, loss)
 	}
@@ -47,7 +50,7 @@ func (w *work) position(ctx context.Context) outcome {
 		return failed(err)
 	}
 	if loss != nil {
-		return w.recordLoss(loss)
+		return w.passLoss(ctx, loss)
 	}
 
 	// Last: a plan or a hold that is still queued must be stored before anything is sent.
@@ -132,6 +135,23 @@ func (w *work) prepareReader(ctx context.Context) (*reader.Loss, error) {
 		return nil, diskProblem(err)
 	}
 	return loss, nil
+}
+
+// passLoss first makes sure that a topic with a new id is a new topic.
+func (w *work) passLoss(ctx context.Context, loss *reader.Loss) outcome {
+	same, err := w.isSameTopic(ctx, loss)
+	if err != nil {
+		return failed(err)
+	}
+	if !same {
+		return w.recordLoss(loss)
+	}
+
+	then := reader.PositionIn(loss.NewLog, max(w.held.Position.Next, loss.End))
+	then.Lineage = w.held.Position.Lineage
+	w.lane.logger().Warn("the source topic has a new id and the same records, so the copy goes on", "topic_id", then.TopicID, "offset", then.Next)
+	w.closeClaim(&then)
+	return outcome{event: claimEnded}
 }
 
 // recordLoss goes on after records that cannot be mirrored. The incident and the new

@@ -45,7 +45,7 @@ func (w *work) awaitOwner(ctx context.Context) outcome {
 
 func fencedBy(owner string) *Problem {
 	if strings.HasPrefix(owner, handover.CommandPrefix) {
-		return &Problem{State: status.Fenced, Cause: errors.New("a failover or a failback has taken the lane"), Remedy: "let that command finish"}
+		return &Problem{State: status.Fenced, Cause: errors.New("a failover or a failback has taken the lane, or a prune has"), Remedy: "let that command finish"}
 	}
 	return &Problem{
 		State:  status.Fenced,

@@ -229,7 +229,7 @@ func (k *Link) Run(ctx context.Context) {
 	// Each has a loop of its own, so that one that waits for a dead broker stops no other.
 	services := []func(context.Context){
 		k.checkpoints.Run, k.lag.Run, k.topics.SyncConfigs, k.topics.SyncACLs, k.groups.Run, k.committer.Run,
-		k.cluster.Watch, k.watch, k.keepReporting, k.keepSweeping,
+		k.cluster.Watch, k.watch, k.keepReporting, k.keepTrimming, k.keepSweeping,
 	}
 	if k.fleet != nil {
 		services = append(services, k.fleet.Run)

@@ -6,17 +6,12 @@ package link
 import (
 	"context"
 	"errors"
-	"slices"
 
-	"mirrord/internal/kafka"
 	"mirrord/internal/pause"
 	"mirrord/mirror/internal/handover"
 	"mirrord/mirror/internal/lane"
 	"mirrord/mirror/internal/state"
 )
-
-// trimEvery is counted in ticks: ten minutes by default.
-const trimEvery = 120
 
 func (k *Link) watch(ctx context.Context) {
 	_, _ = k.cluster.Refresh(ctx) // so that its status is known, even with no lane
@@ -45,7 +40,6 @@ func (k *Link) watchOnce(ctx context.Context, round int) error {
 	}
 
 	k.checkStateReplicas(ctx)
-	k.trim(ctx, session.Store)
 	return session.Claimer.KeepAlive(ctx)
 }
 
@@ -56,25 +50,4 @@ func (k *Link) checkStateReplicas(ctx context.Context) {
 	}
 	err := state.CheckReplicas(k.cluster.Metadata(), topics)
 	k.env.Notices.Track(ctx, "state replicas", err, "the state topic is less well replicated than the data", "the state topic has enough replicas now")
-}
-
-// trim lets the offset map follow the target's retention.
-func (k *Link) trim(ctx context.Context, store *state.Store) {
-	lanes := slices.DeleteFunc(slices.Clone(k.lanes.All()), func(l *lane.Lane) bool { return l.Phase() != lane.Delivering })
-	partitions := make([]kafka.TopicPartition, len(lanes))
-	for i, l := range lanes {
-		partitions[i] = l.To
-	}
-	starts := k.cluster.Offsets(ctx, partitions, kafka.Earliest)
-
-	for _, l := range lanes {
-		start := starts[l.To]
-		if l.Snapshot().Keyed {
-			start = kafka.Offset{Offset: 1} // its claims all start at 0, and only the last matters
-		}
-		if newest, _ := store.Newest(l.Key()); start.Err == nil && newest.Owner == k.Owner {
-			store.Trim(l.Key(), start.Offset)
-		}
-	}
-	store.ForgetOwners()
 }

@@ -33,6 +33,8 @@ type Policy struct {
 	LevelsAbove int
 	// SourceRetention is how long the source keeps a record, or 0 for no limit.
 	SourceRetention time.Duration
+	// TombstoneRetention is how long the source is sure to keep a tombstone, or nil if it does not compact.
+	TombstoneRetention *time.Duration
 }
 
 // For gives a topic's policy. configs holds its SourceSettings.
@@ -46,6 +48,9 @@ func For(cfg *config.Config, source, topic string, configs map[string]string) *P
 	}
 
 	compacted := strings.Contains(configs["cleanup.policy"], "compact")
+	if compacted {
+		p.TombstoneRetention = new(duration(nil, configs["delete.retention.ms"], 24*time.Hour))
+	}
 	if class.Compact != nil {
 		compacted = *class.Compact
 	}

@@ -30,6 +30,7 @@ func must(t *testing.T, err error) {
 type position ingest.Need
 
 func (position) Wake()               {}
+func (position) Recheck()            {}
 func (position) Wants() bool         { return true }
 func (p position) Need() ingest.Need { return ingest.Need(p) }
 

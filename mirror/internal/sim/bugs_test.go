@@ -104,7 +104,7 @@ var bugs = []bug{
 		name: "an acknowledgement at any offset is accepted",
 		edits: []edit{{
 			file: "claim/stream.go",
-			old:  "return offset > s.Checked && s.Foreign && s.Remembered(now)",
+			old:  "return offset > s.Checked && s.Foreign && !s.Inherited && s.Remembered(now)",
 			new:  "return offset > s.Checked",
 		}},
 	},

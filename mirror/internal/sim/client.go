@@ -9,7 +9,6 @@ import (
 
 	"mirrord/internal/kafka"
 	"mirrord/internal/kafkamodel"
-	"mirrord/mirror/internal/state"
 	"mirrord/spool/batch"
 )
 
@@ -25,10 +24,12 @@ type client struct {
 	// requests are all answered at once.
 	wait func()
 	meta *kafka.Metadata
+	// connectedAt counts the restores before its connection was made.
+	connectedAt int
 }
 
 func (w *world) newClient(wait func()) *client {
-	return &client{world: w, wait: wait, meta: &kafka.Metadata{}}
+	return &client{world: w, wait: wait, meta: &kafka.Metadata{}, connectedAt: w.restores}
 }
 
 // request makes a request that has an effect on the broker, which may be lost either way.
@@ -41,6 +42,10 @@ func (c *client) request(ctx context.Context, effect func() error) error {
 		return err
 	}
 
+	if c.connectedAt != c.restores {
+		c.connectedAt = c.restores
+		return errNetwork
+	}
 	if c.suffers(lostRequest) {
 		return errNetwork
 	}
@@ -58,10 +63,9 @@ func (c *client) Metadata() *kafka.Metadata { return c.meta }
 func (c *client) Refresh(ctx context.Context) (*kafka.Metadata, error) {
 	fresh := &kafka.Metadata{Taken: time.Now(), Brokers: map[int32]string{1: "one", 2: "two"}}
 	err := c.request(ctx, func() error {
-		leader := kafka.Leader{Broker: c.leader, Epoch: c.target.Span().LeaderEpoch, InSync: 1}
-		fresh.Topics = map[string]*kafka.Topic{
-			state.Topic:         {Leaders: []kafka.Leader{{Broker: 1, InSync: 1}}},
-			laneKey.TargetTopic: {Leaders: []kafka.Leader{leader}},
+		fresh.Topics = c.topics()
+		if stale := c.staleTopics(); stale != nil {
+			fresh.Topics = stale
 		}
 		if c.wait != nil && c.meta.Topics != nil && c.suffers(staleMetadata) {
 			fresh.Topics = c.meta.Topics
@@ -82,14 +86,6 @@ func (w *world) partition(tp kafka.TopicPartition) *kafkamodel.Partition {
 	return w.target
 }
 
-// checkLeader refuses a request to a broker that no longer leads.
-func (w *world) checkLeader(p *kafkamodel.Partition, broker int32) error {
-	if p == w.target && broker != w.leader {
-		return kafka.ErrNotLeaderOrFollower
-	}
-	return nil
-}
-
 // ConfirmLeader asks the brokers that are not deposed.
 func (c *client) ConfirmLeader(ctx context.Context, route kafka.Route) error {
 	return c.request(ctx, func() error {
@@ -107,8 +103,11 @@ func (c *client) Spans(ctx context.Context, partitions []kafka.TopicPartition) m
 		route, err := c.meta.Route(tp)
 		if err == nil {
 			err = c.request(ctx, func() error {
-				span = c.partition(tp).Span()
-				return c.checkLeader(c.partition(tp), route.Broker)
+				log, err := c.served(c.partition(tp), route.Broker)
+				if err == nil {
+					span = log.Span()
+				}
+				return err
 			})
 		}
 		if err != nil {
@@ -136,8 +135,11 @@ func (c *client) EpochEnds(ctx context.Context, leader int32, epochs map[kafka.T
 	for tp, epoch := range epochs {
 		var end kafka.Offset
 		end.Err = c.request(ctx, func() error {
-			end.Offset = c.partition(tp).EpochEnd(epoch)
-			return c.checkLeader(c.partition(tp), leader)
+			log, err := c.served(c.partition(tp), leader)
+			if err == nil {
+				end.Offset = log.EpochEnd(epoch)
+			}
+			return err
 		})
 		ends[tp] = end
 	}
@@ -150,12 +152,13 @@ func (c *client) Scan(ctx context.Context, route kafka.Route, from, to int64, vi
 	for waited := 0; from < to; {
 		var batches []batch.Batch
 		var end int64
-		err := c.request(ctx, func() (err error) {
-			if route.Epoch != p.Span().LeaderEpoch {
+		err := c.request(ctx, func() error {
+			log, err := c.served(p, route.Broker)
+			if err != nil || route.Epoch != log.Span().LeaderEpoch {
 				return kafka.ErrFencedLeaderEpoch
 			}
-			end = p.Span().End
-			batches, err = p.Fetch(from)
+			end = log.Span().End
+			batches, err = log.Fetch(from)
 			return err
 		})
 		if err != nil {
@@ -257,8 +260,10 @@ func (w *world) delay(p *kafkamodel.Partition, broker int32, b batch.Batch) {
 
 // append is a produce request that has reached a broker.
 func (w *world) append(p *kafkamodel.Partition, broker int32, b batch.Batch) (int64, error) {
-	if err := w.checkLeader(p, broker); err != nil {
+	if log, err := w.served(p, broker); err != nil {
 		return -1, err
+	} else if log != p {
+		return -1, errNetwork // it waits in vain for its followers
 	}
 	if p == w.target && slices.ContainsFunc(recordsOf(b), record.refused) {
 		return -1, kafka.ErrInvalidRecord

@@ -20,8 +20,10 @@ type connection struct {
 	process  *process
 	delivery *lane.Delivery // nil while the lane is not delivering
 	requests []request      // from old to new
-	buffer   reader.Buffer
-	memory   [4 << 10]byte
+	// connectedAt counts the restores before it was made.
+	connectedAt int
+	buffer      reader.Buffer
+	memory      [4 << 10]byte
 }
 
 type request struct {
@@ -84,7 +86,7 @@ func (c *connection) arrive() {
 	if at < 0 {
 		return
 	}
-	if w.suffers(lostRequest) || w.suffers(delayedRequest) {
+	if c.connectedAt != w.restores || w.suffers(lostRequest) || w.suffers(delayedRequest) {
 		c.abandon()
 		return
 	}
@@ -108,12 +110,13 @@ func (c *connection) abandon() {
 		if r.answered {
 			continue
 		}
-		if w.has(delayedRequest) && !w.calm && !w.oneIn(3) {
+		if w.has(delayedRequest) && !w.calm && c.connectedAt == w.restores && !w.oneIn(3) {
 			w.delay(w.target, r.broker, r.batch)
 		}
 		r.answered = true
 		r.err = errNetwork
 	}
+	c.connectedAt = w.restores
 }
 
 // answer tells the lane of the oldest request. Sometimes that is still on its way back.

@@ -34,6 +34,8 @@ const (
 	sourceCleans  fault = "source compacts"
 	sourceExpires fault = "source retention"
 	leaderMove    fault = "leader moves"
+	staleLeader   fault = "leader is deposed"
+	restoring     fault = "target is saved or restored"
 	brokerRestart fault = "broker restarts"
 	lostTail      fault = "target loses its tail"
 	forgetting    fault = "producers expire"
@@ -65,6 +67,8 @@ var strikes = []struct {
 	{sourceCleans, func(w *world) { w.source.compact(&w.dice) }},
 	{sourceExpires, func(w *world) { w.source.expire(&w.dice) }},
 	{leaderMove, (*world).moveLeader},
+	{staleLeader, (*world).depose},
+	{restoring, (*world).snapshotOrRestore},
 	{brokerRestart, (*world).restartBroker},
 	{lostTail, (*world).loseTail},
 	{forgetting, (*world).expireProducers},
@@ -165,7 +169,7 @@ func (w *world) deliverLateRequest() {
 }
 
 func (w *world) moveLeader() {
-	w.leader = 3 - w.leader
+	w.handOver(w.target)
 	w.target.ElectLeader()
 }
 
@@ -189,7 +193,7 @@ func (w *world) loseTail() {
 	first := written[max(0, len(written)-1-w.roll(3))]
 	w.target.LoseTail(first.BaseOffset())
 	if w.oneIn(2) {
-		w.leader = 3 - w.leader
+		w.handOver(w.target)
 	}
 	w.logf("the target ends at %d", w.target.Span().End)
 }
@@ -232,7 +236,7 @@ func (w *world) writeForeign() {
 		builder.Add(new(batch.NewRecord(i, time.Now().UnixMilli(), nil, nil)))
 	}
 	foreign, _ := builder.Finish(nil, batch.Compression{}, nil) // only a codec can fail
-	_, _ = w.append(w.target, w.leader, foreign)                // it has no producer id to refuse
+	_, _ = w.append(w.target, w.leaders[w.target], foreign)     // it has no producer id to refuse
 }
 
 // reassign moves the lane within the fleet. A daemon hears of that when it next runs.

@@ -21,6 +21,8 @@ const (
 	evidenceRemoved   = "a batch was removed before a daemon saw it"
 )
 
+const restored = "the target was restored"
+
 // storedState is the state topic as a command would read it now.
 func (w *world) storedState() *state.Store {
 	var err error
@@ -165,7 +167,7 @@ func (w *world) judgeIncidents(h *claim.History) {
 		claim.SourceRemoved:   w.struck(sourceExpires),
 		claim.Skipped:         w.refusedRecords,
 		claim.ForeignWriter:   w.struck(foreignWrite),
-		claim.TargetTruncated: w.struck(lostTail),
+		claim.TargetTruncated: w.struck(lostTail) || w.outcome.Seen[restored],
 		claim.Repeats:         w.outcome.Seen[producerForgotten] || w.outcome.Seen[evidenceRemoved] || w.struck(lostTail),
 	}
 	for _, incident := range h.Incidents {

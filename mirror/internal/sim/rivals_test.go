@@ -46,7 +46,7 @@ func (c *claimant) sendOneRecord() error {
 
 	producer := c.request.Author.ID.Producer
 	batch.Batch(b).Stamp(producer.ID, producer.Epoch, 0)
-	_, err := c.append(c.target, c.leader, b)
+	_, err := c.append(c.target, c.leaders[c.target], b)
 	return err
 }
 

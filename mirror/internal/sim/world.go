@@ -58,7 +58,10 @@ type world struct {
 
 	target, state *kafkamodel.Partition
 	coordinator   *kafkamodel.Coordinator
-	leader        int32 // the broker that leads the target partition
+	leaders       map[*kafkamodel.Partition]int32
+	deposed       *deposedLeader
+	snapshot      *snapshot
+	restores      int
 	producerIDs   int64
 	// cleaned is the target offsets whose records the cleaner has removed.
 	cleaned map[int64]bool
@@ -94,9 +97,9 @@ func newWorld(d dice, trace bool) *world {
 		target:      &kafkamodel.Partition{},
 		state:       &kafkamodel.Partition{},
 		cleaned:     map[int64]bool{},
-		leader:      1,
 		producerIDs: mirrorProducerID,
 	}
+	w.leaders = map[*kafkamodel.Partition]int32{w.target: 1, w.state: 1}
 	w.coordinator = kafkamodel.NewCoordinator(w.target, mirrorProducerID)
 	return w
 }

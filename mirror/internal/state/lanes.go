@@ -34,6 +34,11 @@ func (s *Store) Withdraw(author *claim.Author) {
 // target partition starts at logStart. Only the lane's owner may call it.
 func (s *Store) Trim(lane claim.Lane, logStart int64) { s.remove(s.History(lane).Obsolete(logStart)) }
 
+// RemoveChunks queues that. Only the lane's owner may call it.
+func (s *Store) RemoveChunks(lane claim.Lane, chunks []claim.Chunk) {
+	s.remove(claim.Records{Lane: lane, Chunks: chunks})
+}
+
 func (s *Store) remove(records claim.Records) {
 	tombstones := keyed(records)
 	for key := range tombstones {

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"mirrord/internal/kafka"
 	"mirrord/internal/pause"
@@ -79,6 +80,7 @@ func LimitsOf(name string, configs kafka.Settings) lane.Limits {
 	if n, err := strconv.Atoi(configs.Effective["segment.bytes"]); err == nil {
 		limits.BatchBytes = min(limits.BatchBytes, n)
 	}
+	limits.Compacted = strings.Contains(configs.Effective["cleanup.policy"], "compact")
 	limits.MinInSync, _ = strconv.Atoi(configs.Effective["min.insync.replicas"])
 
 	if configs.Effective[timestampType] == "LogAppendTime" {

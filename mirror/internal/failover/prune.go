@@ -1,0 +1,149 @@
+package failover
+
+// Deleting from a copy the keys whose tombstones expired on the source before they were fetched.
+//
+// The tombstones are written under a claim, behind a fence. So no daemon delivers a new value
+// between the last look at the target and them, and once a daemon has the lane back, none of
+// them can land behind its records.
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"mirrord/config"
+	"mirrord/internal/status"
+	"mirrord/mirror/internal/audit"
+	"mirrord/mirror/internal/claim"
+	"mirrord/mirror/internal/handover"
+	"mirrord/mirror/internal/topics"
+	"mirrord/spool/batch"
+)
+
+// recordOverhead is more than a tombstone takes beside its key.
+const recordOverhead = 32
+
+// PruneOptions says which copies to prune.
+type PruneOptions struct {
+	Scope
+	DryRun   bool
+	Progress func(done, total int)
+}
+
+// Prune compares as Verify does, and writes a tombstone for each deleted key that it finds.
+func Prune(ctx context.Context, cfg *config.Config, opt PruneOptions) ([]status.Pruning, error) {
+	var oneClaim sync.Mutex // they share a transactional id, so each would end the other's fence
+
+	return compareEach(ctx, cfg, VerifyOptions{Scope: opt.Scope, Progress: opt.Progress}, func(t *target, a audit.Lane) status.Pruning {
+		comparison, deleted := a.CompareKeys(ctx)
+		out := status.Pruning{Comparison: comparison}
+		if deleted.Count == 0 || comparison.Error != "" {
+			return out
+		}
+
+		err := mayPrune(comparison, a.Surveyed.History.Current().Standing)
+		if err == nil && !opt.DryRun {
+			oneClaim.Lock()
+			defer oneClaim.Unlock()
+			out.Pruned, err = t.prune(ctx, a, deleted)
+		}
+		if err != nil {
+			out.Error = err.Error()
+		}
+		return out
+	})
+}
+
+func mayPrune(comparison status.Comparison, standing claim.Standing) error {
+	switch {
+	case standing.Hold == claim.Promoted:
+		return errors.New("the copy is promoted, so its keys are the applications'; delete them there")
+	case comparison.Different > comparison.Deleted:
+		return errors.New("the copy differs from the source in more than deleted keys; see `mirrord verify`")
+	default:
+		return nil
+	}
+}
+
+// prune leaves its claim open if a write fails, so that the next one fences it.
+func (t *target) prune(ctx context.Context, a audit.Lane, deleted audit.DeletedKeys) (int, error) {
+	lane := a.Surveyed.History.Lane
+	request := &handover.Request{Lane: lane, Intent: claim.Intent{Prunes: true}}
+	t.claimAll(ctx, t.newClaimer(lane.Source, a.Surveyed.History.Current().Source), []*handover.Request{request})
+	if request.Err != nil {
+		return 0, fmt.Errorf("take the partition from the daemon: %w", request.Err)
+	}
+	author := request.Author
+
+	keys, err := t.stillDeleted(ctx, a, author, deleted)
+	if err == nil {
+		if err := t.writeTombstones(ctx, author, keys); err != nil {
+			return 0, fmt.Errorf("write the tombstones: %w; run this again", err)
+		}
+	}
+
+	author.Closed = true
+	t.store.Save(author)
+	return len(keys), errors.Join(err, t.store.Flush(ctx))
+}
+
+// stillDeleted leaves out the keys that were delivered between the comparison and the claim.
+func (t *target) stillDeleted(ctx context.Context, a audit.Lane, author *claim.Author, deleted audit.DeletedKeys) ([]string, error) {
+	if author.Hold == claim.Promoted || author.Base < deleted.TargetEnd {
+		return nil, errors.New("the target has changed since the comparison; run this again")
+	}
+
+	keys := map[string]bool{}
+	for _, key := range deleted.Keys {
+		keys[string(key)] = true
+	}
+	err := audit.Each(ctx, audit.Side{Cluster: t.Cluster}, a.Workspaces, author.Lane.Target(), deleted.TargetEnd, author.Base, func(r *batch.Record) error {
+		key, _, err := r.KeyValue()
+		delete(keys, string(key))
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return slices.Sorted(maps.Keys(keys)), nil
+}
+
+func (t *target) writeTombstones(ctx context.Context, author *claim.Author, keys []string) error {
+	topic := author.Lane.TargetTopic
+	route, err := t.Metadata().Route(author.Lane.Target())
+	if err != nil {
+		return err
+	}
+	limit := topics.LimitsOf(topic, t.TopicSettings(ctx, []string{topic})[topic]).BatchBytes
+
+	var builder batch.Workspace
+	for sent := 0; sent < len(keys); {
+		now := time.Now().UnixMilli()
+		for _, key := range keys[sent:] {
+			if builder.Count() > 0 && builder.Size()+len(key)+recordOverhead > limit {
+				break
+			}
+			builder.Add(new(batch.NewRecord(int64(builder.Count()), now, []byte(key), nil)))
+		}
+		count := builder.Count()
+		data, err := builder.Finish(nil, batch.Compression{}, nil)
+		if err != nil {
+			return err
+		}
+
+		batch.Batch(data).Stamp(author.ID.Producer.ID, author.ID.Producer.Epoch, claim.WireSequence(int64(sent)))
+		offset, err := t.ProduceOne(ctx, route, data)
+		if err != nil {
+			return err
+		}
+		if offset == author.Checked {
+			author.Checked += int64(count)
+		}
+		sent += count
+	}
+	return nil
+}
