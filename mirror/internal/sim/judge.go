@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"mirrord/internal/history"
+	"mirrord/internal/kafka"
 	"mirrord/mirror/internal/claim"
 	"mirrord/mirror/internal/handover"
 	"mirrord/mirror/internal/state"
@@ -23,12 +24,17 @@ const (
 
 const restored = "the target was restored"
 
+// truncated reports a target that has lost records, and with them what it knew of their producer.
+func (w *world) truncated() bool { return w.struck(lostTail) || w.outcome.Seen[restored] }
+
 // storedState is the state topic as a command would read it now.
 func (w *world) storedState() *state.Store {
 	var err error
 	if w.observer == nil {
-		w.observer, err = state.Open(context.Background(), w.newClient(nil))
+		w.observing = w.newClient(nil)
+		w.observer, err = state.Open(context.Background(), w.observing)
 	} else {
+		w.observing.meta = &kafka.Metadata{Brokers: w.observing.meta.Brokers, Topics: w.topics()}
 		err = w.observer.CatchUp(context.Background())
 	}
 	if err != nil {
@@ -64,7 +70,7 @@ func (w *world) mayRemove(b batch.Batch) bool {
 	if b.EndOffset() <= current.Checked && sameLeader && !takingOver {
 		return true
 	}
-	mayForget := w.has(forgetting) || w.has(lostTail) || w.has(brokerRestart) && w.has(targetExpires)
+	mayForget := w.has(forgetting) || w.has(lostTail) || w.has(restoring) || w.has(brokerRestart) && w.has(targetExpires)
 	if mayForget || b.ProducerID() < 0 && !current.Foreign {
 		return false
 	}
@@ -151,7 +157,7 @@ func recordedAsLost(incidents []claim.Incident, offset int64) bool {
 // judgeRepeat allows a record twice, or out of order, only where the broker has given up its
 // side of the protocol, and only if that was counted.
 func (w *world) judgeRepeat(violation history.Violation, h history.Partition, counted int64) {
-	excused := w.outcome.Seen[producerForgotten] || w.outcome.Seen[evidenceRemoved] || w.struck(lostTail)
+	excused := w.outcome.Seen[producerForgotten] || w.outcome.Seen[evidenceRemoved] || w.truncated()
 	repeats := int64(len(h.Target) - len(h.Source))
 	switch {
 	case !excused:
@@ -167,8 +173,8 @@ func (w *world) judgeIncidents(h *claim.History) {
 		claim.SourceRemoved:   w.struck(sourceExpires),
 		claim.Skipped:         w.refusedRecords,
 		claim.ForeignWriter:   w.struck(foreignWrite),
-		claim.TargetTruncated: w.struck(lostTail) || w.outcome.Seen[restored],
-		claim.Repeats:         w.outcome.Seen[producerForgotten] || w.outcome.Seen[evidenceRemoved] || w.struck(lostTail),
+		claim.TargetTruncated: w.truncated(),
+		claim.Repeats:         w.outcome.Seen[producerForgotten] || w.outcome.Seen[evidenceRemoved] || w.truncated(),
 	}
 	for _, incident := range h.Incidents {
 		if !causes[incident.Kind] {
@@ -188,7 +194,7 @@ func (w *world) judgeTranslationsNow() {
 		}
 		return 1
 	})
-	if surveyed.Err == nil && surveyed.Incomplete == nil && inOrder && !w.struck(lostTail) && !w.outcome.Seen[producerForgotten] {
+	if surveyed.Err == nil && surveyed.Incomplete == nil && inOrder && !w.truncated() && !w.outcome.Seen[producerForgotten] {
 		w.judgeTranslations(surveyed, mirrored, w.source.end)
 	}
 }
@@ -207,7 +213,7 @@ func (w *world) judgeTranslations(surveyed *handover.Surveyed, mirrored []histor
 		}
 
 		got, err := surveyed.Translate(offset)
-		if err != nil && offset < sourceOffset(mirrored[at]) && (start > 0 || w.struck(lostTail)) {
+		if err != nil && offset < sourceOffset(mirrored[at]) && (start > 0 || w.truncated()) {
 			continue // the map may begin only at the record
 		}
 		if w.cleaned[mirrored[at].Offset] && w.suitsCleaned(surveyed.History, mirrored[at:], got.Offset, err) {

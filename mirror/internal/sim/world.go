@@ -70,8 +70,9 @@ type world struct {
 
 	hosts [2]*host
 	// assignee is the host that the fleet has given the lane to.
-	assignee int
-	observer *state.Store
+	assignee  int
+	observer  *state.Store
+	observing *client
 }
 
 type lateRequest struct {
