@@ -42,11 +42,11 @@ race-build:
 e2e: ## the scenarios on Apache Kafka; needs Java 17 and Maven
 	go test ./e2e -count 1 -timeout 25m -parallel 4 -real
 
-soak: ## a fleet under random faults for 20 minutes; SEED=2 draws others; needs root
-	go test ./e2e -count 1 -timeout 40m -v -real -soak 20m -seed $(or $(SEED),1) -run TestSoak
+soak: ## a fleet under random faults for 20 minutes, then 2,000 topics and groups that come and go; SEED=2 draws others; needs root
+	go test ./e2e -count 1 -timeout 60m -v -real -soak 20m -churn 2000 -seed $(or $(SEED),1) -run TestSoak
 
-alerts: ## the shipped rules, on a real Prometheus that scrapes real faults
-	go test ./e2e -count 1 -timeout 15m -real -alerts -run TestEachFaultFiresItsAlert
+alerts: ## each fault beside each surface, the shipped rules on a real Prometheus included
+	go test ./e2e -count 1 -timeout 25m -real -alerts -run TestNoSurfaceIsGreen
 
 dist: $(NFPM) ## archives, packages and checksums in dist/
 	NFPM=$(NFPM) VERSION=$(VERSION) packaging/dist.sh

@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"mirrord/internal/history"
 	"mirrord/internal/status"
 )
@@ -261,4 +263,31 @@ func TestAForeignWriterIsReportedAndTranslationStaysExact(t *testing.T) {
 	})
 	judge(t, tp.name, history.Partition{Source: tp.owed(0), Target: ours, Translations: translateAll(s.west, tp, 0, tp.name)})
 	d.stop(0)
+}
+
+// With ZooKeeper, a live topic can be given a new id. A topic that is made again with the very
+// same records looks just like that.
+func TestATopicWithANewIDAndTheSameRecordsIsNotCopiedAgain(t *testing.T) {
+	s := newScene(t)
+	old := s.topic("same", 1)
+	records := old.records(0, 20)
+	old.send(records...)
+	d := s.start()
+	d.awaitDelivery(old)
+
+	s.east.proxy.Down()
+	s.east.deleteTopic(old.name)
+	renamed := s.topic("same", 1)
+	renamed.serial.Store(1000)
+	for _, r := range records {
+		renamed.send(&kgo.Record{Key: r.Key, Value: r.Value, Timestamp: r.Timestamp})
+	}
+	renamed.fill(5)
+	s.east.proxy.Up()
+
+	d.awaitLog("has a new id and the same records")
+	d.awaitDelivery(renamed)
+	s.verify(renamed)
+	s.awaitStatus(0)
+	s.command("verify", "--json").expect(0, `"equal": 25`)
 }

@@ -38,6 +38,9 @@ func TestALossStaysInTheHeadlineUntilItIsAcknowledged(t *testing.T) {
 	d.awaitDelivery(tp, other)
 	s.command("status").expect(1, "Records were lost or repeated", "from source offset 5 up to 15")
 	s.command("status", "--topic", other.name).expect(0)
+	for _, command := range []string{"wait", "verify"} {
+		s.command(command).expect(0, "Warning: "+tp.name, "nobody has acknowledged")
+	}
 	s.command("lane", "acknowledge", "--dry-run").expect(0, "would acknowledge", "source_records_removed")
 	d.awaitMetric("1", "mirrord_unacknowledged_losses", tp.name)
 
@@ -94,11 +97,12 @@ func TestVerifyNeverPassesWhatItCouldNotCompare(t *testing.T) {
 	s.command("verify").expect(0, "0 equal")
 
 	tp.fill(10)
-	s.command("verify").expect(3, "no record could be compared", "not delivered yet: 10")
+	s.command("verify", "--until", "2100-01-01T00:00:00Z").expect(3, "10 offsets are not delivered", "mirrord wait")
 	s.runOnce().expect(0)
 	tp.fill(3)
-	s.command("verify", "--json").expect(0, `"from": 0`, `"to": 10`, `"undelivered": 3`)
+	s.command("verify", "--json").expect(3, `"from": 0`, `"to": 10`, `"undelivered": 3`, "no daemon is delivering them")
+	s.runOnce().expect(0)
 
 	s.west.deleteRecords(tp.name, 0, s.west.end(tp.name, 0))
-	s.command("verify").expect(3, "removed 10 records that the source still has")
+	s.command("verify").expect(3, "removed 13 records that the source still has")
 }

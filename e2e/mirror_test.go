@@ -43,6 +43,7 @@ type scene struct {
 	mirrors  []string // items of mirrors, as YAML flow maps
 	spool    string   // more keys under spool
 	extra    string   // more top-level keys
+	listen   string   // or any free port
 }
 
 // newScene makes a scene that runs beside others. Options are more keys of the mirror.
@@ -98,7 +99,8 @@ func (s *scene) config() string {
 	for name, c := range s.clusters {
 		text += fmt.Sprintf("  %s: {brokers: ['%s']}\n", name, c.proxy.Addr())
 	}
-	text += fmt.Sprintf("mirrors: [%s]\nspool: {dir: '%s', %s}\nhttp: {listen: '127.0.0.1:0'}\n%s\n", strings.Join(s.mirrors, ", "), s.spoolDir(), s.spool, s.extra)
+	text += fmt.Sprintf("mirrors: [%s]\nspool: {dir: '%s', %s}\n", strings.Join(s.mirrors, ", "), s.spoolDir(), s.spool)
+	text += fmt.Sprintf("http: {listen: '%s'}\n%s\n", cmp.Or(s.listen, "127.0.0.1:0"), s.extra)
 	file, err := os.CreateTemp(s.dir, "*.yaml")
 	check(s.t, err)
 	_, err = file.WriteString(text)

@@ -263,6 +263,33 @@ func TestTakingOverFromMirrorMaker2(t *testing.T) {
 			out, err := broker.Current.Tool(t.Context(), "testdata/Checkpoints.java", s.west.addrs[0], alias, group)
 			check(t, errors.Join(err, wantText(out, fmt.Sprintf("%s-0=%d;", name, end-3), "hops=1")))
 			d.stop(0)
+			check(t, wantEqual("a foreign writer", strings.Contains(d.Output(), "foreign_writer"), false))
 		})
 	}
+}
+
+func TestMirrorMakersCopiesAreNoForeignWritersButLaterOnesAre(t *testing.T) {
+	s := newScene(t)
+	group := s.prefix + "mirrormaker"
+	s.mirrors = []string{s.mirror("east", "west", "start: 'group:"+group+"'", "commit_group: "+group)}
+	tp := s.topic("taken", 1)
+	tp.fill(20)
+	s.west.createTopic(tp.name, 1)
+	other := s.native(tp)
+	other.fill(10)
+	s.east.commit(group, tp.name, 0, 10)
+
+	for range 2 {
+		d := s.start()
+		tp.fill(5)
+		d.awaitDelivery(tp)
+		d.Kill()
+		check(t, wantEqual("a foreign writer", strings.Contains(d.Output(), "foreign_writer"), false))
+	}
+
+	d := s.start()
+	d.awaitDelivery(tp)
+	other.fill(1)
+	tp.fill(5)
+	d.awaitMetric("1", "mirrord_incidents_total", "foreign_writer")
 }

@@ -87,6 +87,7 @@ func TestADeletedTopicRetiresAndItsStateLastsAsLongAsItsCopy(t *testing.T) {
 		s.awaitGone(d, tp)
 	}
 	s.awaitStatus(0)
+	check(t, wantEqual("warnings", s.command("wait").expect(0).stderr, ""))
 	s.awaitNoState(both.name)
 	check(t, wantEqual("the copy is back", s.west.hasTopic(both.name), false))
 
@@ -261,6 +262,7 @@ func (c *secured) tellsHiddenFromDeleted() {
 
 	c.grant("hider", literal().Topics(hidden.name), true, kadm.OpRead, kadm.OpDescribeConfigs)
 	d.awaitState(hidden, 0, status.Blocked, "lane forget")
+	invoke(c.t, append(config, "wait")...).expect(0, "Warning: "+hidden.name+" is left out")
 	c.deleteTopic(deleted.name)
 	await(c.t, func() error { return wantEqual("lanes of the deleted topic", len(d.lanesOf(deleted)), 0) })
 	d.awaitState(hidden, 0, status.Blocked)

@@ -18,10 +18,13 @@ import (
 	"testing"
 	"time"
 
-	"mirrord/e2e/internal/broker"
+	"mirrord/internal/history"
 )
 
 var soakTime = flag.Duration("soak", 40*time.Second, "how long the soak's faults go on")
+
+// restoreEvery is long, since a restore restarts a whole cluster.
+const restoreEvery = 4 * time.Minute
 
 // soak is three daemons under random faults. The first is never killed, so that a
 // leak would show in it.
@@ -31,15 +34,21 @@ type soak struct {
 	members []*member
 	topics  []*topic
 	grown   []*topic
-	counts  map[string]int
-	samples [][3]float64
+	// restored has the incident that each of its topics must end with.
+	restored map[*topic]string
+	splits   [2]*splitCluster // east and west
+	counts   map[string]int
+	samples  [][3]float64
 	// undo has the end of each fault under way.
 	undo map[*member]func()
 	due  map[*member]time.Time
 }
 
-func (k *soak) later(m *member, undo func()) {
-	k.undo[m], k.due[m] = undo, time.Now().Add(time.Duration(500+k.rng.IntN(11_000))*time.Millisecond)
+func (k *soak) later(m *member, undo func()) { k.laterBy(m, 500*time.Millisecond, undo) }
+
+func (k *soak) laterBy(m *member, least time.Duration, undo func()) {
+	k.undo[m] = undo
+	k.due[m] = time.Now().Add(least + time.Duration(k.rng.IntN(11_000))*time.Millisecond)
 }
 
 func (k *soak) faults() map[string]func(*member) {
@@ -61,6 +70,7 @@ func (k *soak) faults() map[string]func(*member) {
 		"cut the target": func(m *member) { m.west.proxy.Down(); k.later(m, m.west.proxy.Up) },
 		"drop silently":  func(m *member) { []*cluster{m.east, m.west}[k.rng.IntN(2)].proxy.Swallow() },
 		"fill the disk":  k.fillDisk, "flip a byte": k.flipByte, "move leaders": k.moveLeaders, "grow a topic": k.grow,
+		"cut a broker off": k.cutOffBroker,
 	}
 }
 
@@ -91,7 +101,62 @@ func (k *soak) flipByte(m *member) {
 	})
 }
 
+// cutOffBroker leaves one that goes on answering as the leader of what it led.
+func (k *soak) cutOffBroker(m *member) {
+	relay := k.splits[k.rng.IntN(2)].relay
+	relay.Cut()
+	k.laterBy(m, 6*time.Second, relay.Resume) // longer than its session
+}
+
+// restoreLog takes a new topic's log back from 200 records to 100, on both brokers of a cluster.
+func (k *soak) restoreLog() {
+	k.endFaults()
+	tp := k.topic(fmt.Sprint("restored-", len(k.restored)), 1)
+	c := []*cluster{k.east, k.west}[len(k.restored)%2]
+	k.t.Logf("%s restore %s", time.Now().Format("15:04:05.000"), tp.name)
+	logOf := func(node int) string { return filepath.Join(c.real.DataDir(node), tp.name+"-0") }
+	deliver := func(records int) {
+		tp.producer = k.east.client()
+		tp.fill(records)
+		k.command("wait", "--topic", tp.name).expect(0)
+		await(k.t, func() error {
+			details, err := c.admin.ListTopics(k.t.Context(), tp.name)
+			return errors.Join(err, wantEqual("replicas in sync", len(details[tp.name].Partitions[0].ISR), 2))
+		})
+	}
+
+	deliver(100)
+	snapshot := k.t.TempDir()
+	check(k.t, os.CopyFS(snapshot, os.DirFS(logOf(currentBroker))))
+	deliver(100)
+
+	for _, node := range []int{staleBroker, currentBroker} {
+		c.real.Stop(node, syscall.SIGKILL)
+	}
+	for _, node := range []int{currentBroker, staleBroker} {
+		check(k.t, os.RemoveAll(logOf(node)))
+		check(k.t, os.CopyFS(logOf(node), os.DirFS(snapshot)))
+		check(k.t, c.real.Start(k.t.Context(), node))
+	}
+	deliver(150)
+
+	k.restored[tp] = "target_truncated"
+	if c == k.east {
+		k.restored[tp] = "source_truncated"
+	}
+}
+
+func (k *soak) endFaults() {
+	for _, undo := range k.undo {
+		undo()
+	}
+	clear(k.undo)
+}
+
 func (k *soak) moveLeaders(*member) {
+	for _, c := range k.splits {
+		c.relay.Resume() // both replicas must be in sync
+	}
 	names := []string{k.topics[0].name, k.topics[1].name, k.topics[2].name}
 	if k.rng.IntN(2) == 0 {
 		k.east.moveLeaders(names...)
@@ -170,11 +235,39 @@ func (k *soak) checkFlat() {
 	}
 }
 
+// checkLosses allows none but the truncation of each restored log, from its right offset.
+func (k *soak) checkLosses() {
+	want := map[string]string{}
+	for tp, kind := range k.restored {
+		want[tp.name] = kind + " from 100;"
+		judge(k.t, tp.name, history.Partition{Source: tp.committed[0], Target: k.west.read(tp.name, 0)})
+	}
+
+	for _, m := range k.members {
+		for _, l := range m.status().Lanes {
+			got := ""
+			for _, loss := range l.Losses {
+				got += fmt.Sprint(loss.Kind, " from ", loss.From, ";")
+			}
+			name := fmt.Sprint(l.Topic, "-", l.Partition)
+			if !l.Remote {
+				check(k.t, wantEqual("losses of "+name, got, want[l.Topic]))
+			}
+			check(k.t, wantEqual("lost and repeated on "+name, l.LostRecords+l.RepeatedRecords, 0))
+		}
+	}
+}
+
 func TestSoak(t *testing.T) {
 	needsRealKafka(t, "it runs a fleet")
-	opt := broker.Options{Nodes: 2, Settings: []string{"min.insync.replicas=1", "transaction.state.log.min.isr=1"}}
-	k := &soak{scene: sceneOn(t, ownCluster(t, opt), ownCluster(t, opt)), rng: rand.New(rand.NewPCG(*seed, 0)),
-		counts: map[string]int{}, undo: map[*member]func(){}, due: map[*member]time.Time{}}
+	k := &soak{
+		rng: rand.New(rand.NewPCG(*seed, 0)), restored: map[*topic]string{},
+		counts: map[string]int{}, undo: map[*member]func(){}, due: map[*member]time.Time{},
+	}
+	for i := range k.splits {
+		k.splits[i] = newSplitCluster(t, "default.replication.factor=2")
+	}
+	k.scene = sceneOn(t, connectReal(t, k.splits[0].Real), connectReal(t, k.splits[1].Real))
 	k.spool, k.pace = "segment_bytes: 64KiB, max_bytes: 48MiB", 100*time.Millisecond
 	k.withGroups()
 	var stop func()
@@ -194,12 +287,13 @@ func TestSoak(t *testing.T) {
 	var next time.Time
 	for began := time.Now(); time.Since(began) < *soakTime || len(k.counts) < len(k.faults()); time.Sleep(50 * time.Millisecond) {
 		k.step(&deck, &next)
+		if time.Since(began) > time.Duration(len(k.restored)+1)*restoreEvery {
+			k.restoreLog()
+		}
 	}
-	for _, undo := range k.undo {
-		undo()
-	}
+	k.endFaults()
 	stop()
-	stopped, lanes, records := time.Now(), 0, 0
+	stopped, lanes, records := time.Now(), len(k.restored), 0
 	all := slices.Concat(k.topics, k.grown)
 	for _, tp := range all {
 		lanes += int(tp.partitions)
@@ -208,13 +302,10 @@ func TestSoak(t *testing.T) {
 		}
 	}
 	k.command("wait").expect(0)
-	t.Logf("seed %d: %d records on %d lanes, caught up %.1f s after these faults: %v", *seed, records, lanes, time.Since(stopped).Seconds(), k.counts)
+	t.Logf("seed %d: %d records on %d lanes, caught up %.1f s after %d restores and these faults: %v",
+		*seed, records, lanes, time.Since(stopped).Seconds(), len(k.restored), k.counts)
 	awaitShares(t, lanes, k.members...)
-	for _, m := range k.members {
-		for _, l := range m.status().Lanes {
-			check(t, wantEqual(fmt.Sprint("losses of ", l.Topic, "-", l.Partition), fmt.Sprint(l.LostRecords, l.RepeatedRecords, l.Losses), "0 0 []"))
-		}
-	}
+	k.checkLosses()
 	k.sample()
 	k.checkFlat()
 	k.verify(all...)

@@ -28,12 +28,12 @@ type splitCluster struct {
 	relay *proxy.Relay
 }
 
-func newSplitCluster(t *testing.T) *splitCluster {
+func newSplitCluster(t *testing.T, settings ...string) *splitCluster {
 	t.Helper()
 	relay, err := proxy.Listen()
 	check(t, err)
 	t.Cleanup(relay.Close)
-	settings := []string{"broker.session.timeout.ms=4000", "broker.heartbeat.interval.ms=500"}
+	settings = append(settings, "broker.session.timeout.ms=4000", "broker.heartbeat.interval.ms=500")
 	alone := ownCluster(t, broker.Options{ControllerRelay: relay.Addr(), Settings: settings})
 	relay.Forward(alone.real.ControllerAddr())
 
@@ -50,6 +50,7 @@ func (c *splitCluster) view(t *testing.T) *cluster {
 	t.Helper()
 	view := connect(t, []string{c.Addrs()[staleBroker-1]})
 	view.addrs = c.Addrs()[:1]
+	view.real = c.Real
 	view.admin = kadm.NewClient(view.client())
 	return view
 }
@@ -100,7 +101,6 @@ type staleScene struct {
 func (c *splitCluster) scene(t *testing.T, side string) *staleScene {
 	t.Helper()
 	s := &staleScene{split: c.view(t)}
-	s.split.real = c.Real
 	if side == "source" {
 		s.scene = sceneOn(t, s.split, newCluster(t, "west"))
 	} else {
@@ -189,5 +189,5 @@ func TestABrokerThatIsCutOffFromItsControllerIsNotBelieved(t *testing.T) {
 		s.command("wait", "--timeout", "1s").expect(3, "may be cut off from its controller")
 	})
 
-	c.relay.Close()
+	c.relay.Cut()
 }

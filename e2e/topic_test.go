@@ -124,7 +124,7 @@ type transactor struct {
 }
 
 func (tp *topic) transactor(opts ...kgo.Opt) *transactor {
-	return &transactor{topic: tp, client: tp.client(append(opts, kgo.TransactionalID(rand.Text()), kgo.TransactionTimeout(5*time.Minute))...)}
+	return &transactor{topic: tp, client: tp.client(append(opts, kgo.TransactionalID(rand.Text()), kgo.TransactionTimeout(15*time.Minute))...)}
 }
 
 func (x *transactor) begin(records []*kgo.Record) error {

@@ -33,8 +33,6 @@ type (
 	PruneOptions = failover.PruneOptions
 	// Pruning is a partition's Comparison, and how many of its deleted keys were Pruned.
 	Pruning = status.Pruning
-	// LaneLoss is a Loss with its Target, Topic and Partition.
-	LaneLoss = status.LaneLoss
 	// Query names Offsets of one Partition of its Scope's topic. With Reverse they are the
 	// target's. TargetTopic is needed only if the topic is mirrored under several names.
 	Query = failover.Query
@@ -137,14 +135,14 @@ func Prune(ctx context.Context, cfg *config.Config, opt PruneOptions) ([]Pruning
 	return failover.Prune(ctx, cfg, opt)
 }
 
-// Losses lists, from the target alone, the losses and repeats that nobody has acknowledged.
-// Wait and Verify go by what the source holds now, so they can pass in spite of these.
-func Losses(ctx context.Context, cfg *config.Config, scope Scope) ([]LaneLoss, error) {
+// Caveats says in words why a copy may not be its source's, though Wait and Verify pass: a loss
+// that nobody has acknowledged, a topic that the source does not list, or a copy that keeps less.
+func Caveats(ctx context.Context, cfg *config.Config, scope Scope) ([]string, error) {
 	cfg, err := cfg.Resolved()
 	if err != nil {
 		return nil, err
 	}
-	return failover.Losses(ctx, cfg, scope)
+	return failover.Caveats(ctx, cfg, scope)
 }
 
 // Wait reads the source's ends, and returns once the target has acknowledged

@@ -32,7 +32,7 @@ func (l *Log) Append(from int64, data []byte) error {
 			l.spool.quota.refuse(l, !errors.Is(err, ErrFull))
 		}
 		if err != nil {
-			return err
+			return l.spool.noteMissing(err)
 		}
 		data, from = data[n:], end
 	}
@@ -120,7 +120,7 @@ func (l *Log) writeAt(seg *segment, data []byte) (kept int, err error) {
 	}
 	f, err := l.spool.files.get(l, seg, mode)
 	if err != nil {
-		return 0, l.spool.noteMissing(err)
+		return 0, err
 	}
 	defer l.spool.files.put(f)
 	if _, err = f.WriteAt(data, seg.Size); err == nil {

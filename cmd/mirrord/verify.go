@@ -50,7 +50,7 @@ func newVerify() *cobra.Command {
 			return cannotTell(errors.New("no record could be compared, since the target has none of those that the source has"))
 		}
 
-		return warnOfLosses(cmd, cfg, opt.Scope)
+		return printCaveats(cmd, cfg, opt.Scope)
 	})
 	addScopeFlags(cmd, &opt.Scope)
 	cmd.Flags().String("since", "", "start at the first source record of this `TIME` or later")
@@ -98,18 +98,19 @@ func printFindings(w io.Writer, c status.Comparison) {
 	}
 }
 
-// warnOfLosses is for a command that is about to pass. It goes by what the source holds now.
-func warnOfLosses(cmd *cobra.Command, cfg *config.Config, scope mirror.Scope) error {
+// printCaveats is for a command that is about to pass.
+func printCaveats(cmd *cobra.Command, cfg *config.Config, scope mirror.Scope) error {
 	const maxNamed = 10
-	losses, err := mirror.Losses(cmd.Context(), cfg, scope)
-	if err != nil || len(losses) == 0 {
+	caveats, err := mirror.Caveats(cmd.Context(), cfg, scope)
+	if err != nil {
 		return cannotTell(err)
 	}
 
-	cmd.PrintErrf("Warning: the copy is not complete. It has %d recorded losses or repeats that nobody has acknowledged:\n", len(losses))
-	for _, loss := range losses[:min(len(losses), maxNamed)] {
-		lane := status.Lane{Topic: loss.Topic, Partition: loss.Partition, Target: loss.Target}
-		cmd.PrintErrln("  " + printable(lane.Describe(loss.Loss)))
+	for _, caveat := range caveats[:min(len(caveats), maxNamed)] {
+		cmd.PrintErrln("Warning:", printable(caveat))
+	}
+	if len(caveats) > maxNamed {
+		cmd.PrintErrf("There are %d more warnings; see `mirrord status`.\n", len(caveats)-maxNamed)
 	}
 	return nil
 }

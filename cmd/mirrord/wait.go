@@ -21,7 +21,7 @@ func newWait() *cobra.Command {
 		if err != nil {
 			return cannotTell(err)
 		}
-		if err := warnOfLosses(cmd, cfg, scope); err != nil {
+		if err := printCaveats(cmd, cfg, scope); err != nil {
 			return err
 		}
 

@@ -205,6 +205,32 @@ tests:
       - {series: 'mirrord_certificate_expiry_timestamp_seconds{job="mirrord",instance="m"}', values: '8640000x40'}
     alert_rule_test:
       - {alertname: MirrordCertificateExpiring, eval_time: 10m, exp_alerts: []}
+  - name: MirrordCopyKeepsLess fires
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_concerns{job="mirrord",instance="m",kind="retention"}', values: '1x40'}
+    promql_expr_test:
+      - {expr: 'max(ALERTS{alertname="MirrordCopyKeepsLess",alertstate="firing"})', eval_time: 10m, exp_samples: [{value: 1}]}
+  - name: MirrordCopyKeepsLess is quiet
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_concerns{job="mirrord",instance="m",kind="retention"}', values: '0x40'}
+      - {series: 'mirrord_concerns{job="mirrord",instance="m",kind="loss"}', values: '1x40'}
+    alert_rule_test:
+      - {alertname: MirrordCopyKeepsLess, eval_time: 10m, exp_alerts: []}
+  - name: MirrordACLsNotSynced fires
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_concerns{job="mirrord",instance="m",kind="acls"}', values: '1x40'}
+    promql_expr_test:
+      - {expr: 'max(ALERTS{alertname="MirrordACLsNotSynced",alertstate="firing"})', eval_time: 10m, exp_samples: [{value: 1}]}
+  - name: MirrordACLsNotSynced is quiet
+    interval: 15s
+    input_series:
+      - {series: 'mirrord_concerns{job="mirrord",instance="m",kind="acls"}', values: '0x40'}
+      - {series: 'mirrord_concerns{job="mirrord",instance="m",kind="loss"}', values: '1x40'}
+    alert_rule_test:
+      - {alertname: MirrordACLsNotSynced, eval_time: 10m, exp_alerts: []}
   - name: MirrordSettingsDrift fires
     interval: 15s
     input_series:

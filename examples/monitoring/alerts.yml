@@ -116,6 +116,20 @@ groups:
         annotations:
           summary: "The {{ $labels.role }} certificate for {{ $labels.cluster }} expires within two weeks."
           runbook: docs/runbook.md#mirrordcertificateexpiring
+      - alert: MirrordCopyKeepsLess
+        expr: mirrord_concerns{kind="retention"} > 0
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: "A copy removes records that its source keeps."
+          runbook: docs/runbook.md#mirrordcopykeepsless
+      - alert: MirrordACLsNotSynced
+        expr: mirrord_concerns{kind="acls"} > 0
+        for: 1m
+        labels: {severity: ticket}
+        annotations:
+          summary: "ACLs are not synced, so a copy may be open to more users than its source."
+          runbook: docs/runbook.md#mirrordaclsnotsynced
       - alert: MirrordSettingsDrift
         expr: mirrord_drifted_settings > 0
         for: 5m

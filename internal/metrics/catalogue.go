@@ -74,6 +74,7 @@ var (
 	groupSyncAge  = gauge("group_sync_age_seconds", "Time since consumer group offsets were last synced, or since the start.", "source", "target")
 	unreadyGroups = gauge("groups_not_ready", "Consumer groups with a committed offset that cannot be synced to the target. NaN if unknown.", "source", "target")
 	drift         = gauge("drifted_settings", "Topic configs that differ between a target topic and its source.", "target")
+	concerns      = gauge("concerns", "1 while something of this kind keeps the headline from being green.", "kind")
 	clusterUp     = gauge("cluster_up", "1 if the cluster answered when it was last asked.", "cluster")
 	certificates  = gauge("certificate_expiry_timestamp_seconds", "When the client's, the trusted or the brokers' certificates expire.", "cluster", "role")
 	buildInfo     = gauge("build_info", "Always 1. The label has the version.", "version")

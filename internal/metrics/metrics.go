@@ -178,6 +178,10 @@ func (s sink) daemon(r status.Report) {
 			s.put(certificates, seconds(&certificate.Expires), c.Name, certificate.Role)
 		}
 	}
+	present := status.Concerns(r)
+	for _, kind := range status.ConcernKinds() {
+		s.put(concerns, one(slices.ContainsFunc(present, func(c status.Concern) bool { return c.Kind == kind })), kind)
+	}
 	s.put(buildInfo, 1, r.Daemon.Version)
 	s.put(configInfo, 1, r.Daemon.ConfigHash)
 	s.put(reloadOK, one(r.Daemon.ReloadError == ""))

@@ -11,9 +11,25 @@ import (
 
 // Concern is one thing that an operator should see first.
 type Concern struct {
+	// Kind is one of ConcernKinds.
+	Kind   string `json:"kind"`
 	Title  string `json:"title"`
 	Cause  string `json:"cause"`
 	Remedy string `json:"remedy"`
+}
+
+// The kinds of concern.
+const (
+	concernLoss      = "loss"
+	concernSpool     = "spool"
+	concernGroups    = "groups"
+	concernRetention = "retention"
+	concernACLs      = "acls"
+)
+
+// ConcernKinds lists them all.
+func ConcernKinds() []string {
+	return []string{concernLoss, concernSpool, concernGroups, concernRetention, concernACLs}
 }
 
 // Concerns lists a report's, gravest first.
@@ -29,23 +45,24 @@ func Concerns(r Report) []Concern {
 }
 
 // findingConcern sums up the findings of one kind.
-type findingConcern struct{ kind, title, remedy string }
+type findingConcern struct{ finding, kind, title, remedy string }
 
 var findingConcerns = []findingConcern{
 	{
-		kind:   KindRetention,
-		title:  "A copy keeps less than its source",
-		remedy: "change that config on the target or, if it is meant, declare it in a class's target_configs",
+		finding: KindRetention,
+		kind:    concernRetention,
+		title:   "A copy keeps less than its source",
+		remedy:  "change that config on the target or, if it is meant, declare it in a class's target_configs",
 	},
-	{kind: KindACL, title: "ACLs are not synced", remedy: "fix that, or switch sync_acls off"},
+	{finding: KindACL, kind: concernACLs, title: "ACLs are not synced", remedy: "fix that, or switch sync_acls off"},
 }
 
 func (c findingConcern) of(findings []Finding) []Concern {
-	found := slices.DeleteFunc(slices.Clone(findings), func(f Finding) bool { return f.Kind != c.kind || f.Warning })
+	found := slices.DeleteFunc(slices.Clone(findings), func(f Finding) bool { return f.Kind != c.finding || f.Warning })
 	if len(found) == 0 {
 		return nil
 	}
-	return []Concern{{Title: c.title, Cause: andMore(found[0].Subject+": "+found[0].Text, len(found)), Remedy: c.remedy}}
+	return []Concern{{Kind: c.kind, Title: c.title, Cause: andMore(found[0].Subject+": "+found[0].Text, len(found)), Remedy: c.remedy}}
 }
 
 // andMore names the first of count things.
@@ -73,6 +90,7 @@ func unacknowledgedLosses(lanes []Lane) []Concern {
 		return nil
 	}
 	return []Concern{{
+		Kind:   concernLoss,
 		Title:  "Records were lost or repeated",
 		Cause:  andMore(described, count),
 		Remedy: "list them with `mirrord lane acknowledge --dry-run`, tell the topics' owners, and run it without that flag",
@@ -91,6 +109,7 @@ func fullSpool(lanes []Lane) []Concern {
 		return nil
 	}
 	return []Concern{{
+		Kind:   concernSpool,
 		Title:  "The spool is full",
 		Cause:  fmt.Sprintf("fetching has stopped, for one on %s-%d, so newer records last only as long as the source keeps them", lanes[at].Topic, lanes[at].Partition),
 		Remedy: "fix the target that is behind, free the disk, or raise spool.max_bytes and send SIGHUP",
@@ -101,7 +120,7 @@ func fullSpool(lanes []Lane) []Concern {
 func unsyncedGroups(sync GroupSync) []Concern {
 	title := "Consumer groups are not synced to " + sync.Target
 	if sync.Error != "" {
-		return []Concern{{Title: title, Cause: sync.Error, Remedy: "fix that; until then a failover uses the offsets that were saved last"}}
+		return []Concern{{Kind: concernGroups, Title: title, Cause: sync.Error, Remedy: "fix that; until then a failover uses the offsets that were saved last"}}
 	}
 
 	left := slices.DeleteFunc(slices.Clone(sync.Groups), func(g Group) bool { return g.Live || g.Exception() == "" })
@@ -109,6 +128,7 @@ func unsyncedGroups(sync GroupSync) []Concern {
 		return nil
 	}
 	return []Concern{{
+		Kind:   concernGroups,
 		Title:  title,
 		Cause:  andMore(fmt.Sprintf("group %.200q (%s)", left[0].Group, left[0].Exception()), len(left)),
 		Remedy: "fix that, or take a group that nobody uses out of `groups`; `mirrord status --json` lists them all",

@@ -35,6 +35,7 @@ type Proxy struct {
 	routes   map[net.Listener]string // to the broker behind each
 	sessions map[*session]bool
 	down     bool
+	hung     bool
 	isolated string // a broker
 	latency  time.Duration
 	judge    func(*kmsg.ProduceRequest) Verdict
@@ -101,8 +102,19 @@ func (p *Proxy) change(cut bool, do func()) {
 // Down makes the cluster unreachable.
 func (p *Proxy) Down() { p.change(true, func() { p.down = true }) }
 
-// Up undoes Down.
-func (p *Proxy) Up() { p.change(false, func() { p.down = false }) }
+// Hang makes every connection discard all, new ones too.
+func (p *Proxy) Hang() {
+	p.change(false, func() { p.hung = true })
+	p.Swallow()
+}
+
+// Up undoes Down, and Hang for new connections.
+func (p *Proxy) Up() {
+	p.change(false, func() {
+		p.down = false
+		p.hung = false
+	})
+}
 
 // Isolate makes one broker unreachable or, for an empty address, none.
 func (p *Proxy) Isolate(broker string) { p.change(true, func() { p.isolated = broker }) }

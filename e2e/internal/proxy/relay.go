@@ -10,9 +10,11 @@ import (
 // Relay passes bytes between a loopback port and one address, until it is closed.
 type Relay struct {
 	listener net.Listener
-	closed   context.Context
-	close    context.CancelFunc
 	wg       sync.WaitGroup
+
+	mu   sync.Mutex
+	open context.Context // ends while the relay is cut
+	cut  context.CancelFunc
 }
 
 // Listen takes a port for a relay. Connections wait until Forward is called.
@@ -22,7 +24,7 @@ func Listen() (*Relay, error) {
 		return nil, err
 	}
 	r := &Relay{listener: listener}
-	r.closed, r.close = context.WithCancel(context.Background())
+	r.Resume()
 	return r, nil
 }
 
@@ -44,13 +46,18 @@ func (r *Relay) Forward(addr string) {
 
 func (r *Relay) pass(client net.Conn, addr string) {
 	defer func() { _ = client.Close() }()
+	r.mu.Lock()
+	ended, end := context.WithCancel(r.open)
+	r.mu.Unlock()
+	defer end()
+	if ended.Err() != nil {
+		return
+	}
+
 	server, err := dial(addr)
 	if err != nil {
 		return
 	}
-
-	ended, end := context.WithCancel(r.closed)
-	defer end()
 	copyAll := func(to, from net.Conn) {
 		_, _ = io.Copy(to, from) // either way, the connection is over
 		end()
@@ -62,9 +69,23 @@ func (r *Relay) pass(client net.Conn, addr string) {
 	_ = server.Close()
 }
 
-// Close cuts every connection, and refuses new ones. It may be called again.
+// Cut ends every connection, and new ones at once.
+func (r *Relay) Cut() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.cut()
+}
+
+// Resume undoes Cut.
+func (r *Relay) Resume() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.open, r.cut = context.WithCancel(context.Background())
+}
+
+// Close cuts the relay for good.
 func (r *Relay) Close() {
 	_ = r.listener.Close()
-	r.close()
+	r.Cut()
 	r.wg.Wait()
 }

@@ -51,6 +51,7 @@ func (p *Proxy) serve(client net.Conn, listener net.Listener) {
 	}
 	s := &session{proxy: p, client: client, asked: make(chan exchange, 64)}
 	s.twin.Store(&broker)
+	s.swallowed.Store(p.hung)
 	if p.down || p.routes[listener] == p.isolated {
 		s.cut()
 		return

@@ -51,6 +51,10 @@ func TestSucceed(t *testing.T) {
 			takeover: Takeover{Intent: origin, History: &History{}, Span: kafka.Span{End: 6}},
 			from:     40, base: 6, foreign: true, incidents: []IncidentKind{ForeignWriter},
 		},
+		"on one with MirrorMaker's records": {
+			takeover: Takeover{Intent: Intent{Origin: origin.Origin, Inherits: true}, History: &History{}, Span: kafka.Span{End: 6}},
+			from:     40, base: 6, foreign: true,
+		},
 		"behind a fence": {
 			takeover: Takeover{History: twoClaims(), Span: kafka.Span{End: 18}, Fenced: true, Found: &Reconciled{Tail: Tail{Settled: 8}}},
 			from:     108, base: 19, follows: currentProducer,

@@ -3,6 +3,8 @@ package failover
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"maps"
 	"math"
 	"runtime"
@@ -27,6 +29,9 @@ import (
 // comparisonMemory is about what one lane's comparison holds.
 const comparisonMemory = 16 << 20
 
+// stalledAfter is thrice the longest time for which a daemon keeps its progress to itself.
+const stalledAfter = 15 * time.Second
+
 // VerifyOptions says what to compare. A zero time sets no bound.
 type VerifyOptions struct {
 	Scope
@@ -36,7 +41,47 @@ type VerifyOptions struct {
 
 // Verify compares what has been delivered with the source, and only reads.
 func Verify(ctx context.Context, cfg *config.Config, opt VerifyOptions) ([]status.Comparison, error) {
-	return compareEach(ctx, cfg, opt, func(_ *target, a audit.Lane) status.Comparison { return a.Compare(ctx) })
+	var deadline time.Time // one for all lanes, from the first that is behind
+	var onlyOne sync.Mutex // waits, since they share the state
+
+	return compareEach(ctx, cfg, opt, func(t *target, a audit.Lane) status.Comparison {
+		c := a.Compare(ctx)
+		if c.Undelivered == 0 || c.Error != "" {
+			return c
+		}
+
+		onlyOne.Lock()
+		defer onlyOne.Unlock()
+		if deadline.IsZero() {
+			deadline = time.Now().Add(stalledAfter)
+		}
+		if err := t.excuseUndelivered(ctx, a, !opt.Until.IsZero(), deadline); err != nil {
+			c.Error = fmt.Sprintf("%d offsets are not delivered: %v", c.Undelivered, err)
+		}
+		return c
+	})
+}
+
+// excuseUndelivered accepts the lag of a mirror that is at work, unless those offsets were asked for.
+func (t *target) excuseUndelivered(ctx context.Context, a audit.Lane, askedFor bool, deadline time.Time) error {
+	history := a.Surveyed.History
+	stood := int64(-1)
+	if current := history.Current(); current != nil && current.Hold == claim.Promoted {
+		return nil // the copy ends there
+	} else if current != nil {
+		stood = current.Position.Next
+	}
+	if askedFor {
+		return errors.New("they lie before --until; run `mirrord wait` first")
+	}
+
+	stalled, err := t.awaitPositions(ctx, []claim.Lane{history.Lane}, deadline, func(int, int) {}, func(_ claim.Lane, p claim.Position) bool {
+		return p.Next != stood || p.Next >= a.Source.Span.End
+	})
+	if err == nil && len(stalled) > 0 {
+		return errors.New("no daemon is delivering them; see `mirrord status`")
+	}
+	return err
 }
 
 // compareEach prepares the comparison of each lane in a scope, and runs several at a time.

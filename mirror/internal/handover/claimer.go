@@ -119,6 +119,15 @@ func (c *Claimer) storeClaims(ctx context.Context, store *state.Store, requests 
 		}
 	}
 
+	// A target that was restored gives epochs out again. A daemon that had not noticed yet may have
+	// stored a chunk under one of them, which a new claim would take for its own.
+	used := func(r *Request) bool { return store.HasServed(r.Lane, c.epoch.Producer) }
+	for slices.ContainsFunc(requests, used) {
+		if err := c.nextEpoch(ctx); err != nil {
+			return err
+		}
+	}
+
 	store.Register(c.epoch.ID)
 	store.Beat(c.Owner)
 	for _, r := range requests {
@@ -182,7 +191,11 @@ func (c *Claimer) fence(ctx context.Context, store *state.Store, requests []*Req
 		}
 		return c.awaitMarker(ctx, r, producer)
 	})
-	return store.CatchUp(ctx)
+
+	// A deposed leader would serve the read, without the plans that its successor has stored.
+	// Only the current one can acknowledge a write.
+	store.Beat(c.Owner)
+	return store.Sync(ctx)
 }
 
 // awaitMarker ends the request's span at the fence's marker.

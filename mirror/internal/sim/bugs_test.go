@@ -88,7 +88,7 @@ var bugs = []bug{
 		name: "the state is not read again behind the fence",
 		edits: []edit{{
 			file: "handover/claimer.go",
-			old:  "return store.CatchUp(ctx)",
+			old:  "store.Beat(c.Owner)\n\treturn store.Sync(ctx)",
 			new:  "return nil",
 		}},
 	},
@@ -146,6 +146,14 @@ var bugs = []bug{
 			file: "claim/takeover.go",
 			old:  "resume = *found.Missing",
 			new:  "resume.Next = max(resume.Next, found.Missing.Next+1)",
+		}},
+	},
+	{
+		name: "an epoch of which a restored target has a chunk serves again",
+		edits: []edit{{
+			file: "handover/claimer.go",
+			old:  "return store.HasServed(r.Lane, c.epoch.Producer)",
+			new:  "return false",
 		}},
 	},
 	{

@@ -22,7 +22,20 @@ const (
 	evidenceRemoved   = "a batch was removed before a daemon saw it"
 )
 
-const restored = "the target was restored"
+const (
+	restored = "the target was restored"
+	// A restored broker that knows nothing of our producer takes a running daemon's next batch.
+	// If the snapshot is older than its claim, nothing says which records those are.
+	haltedByRestore = "the lane waits for a reseed after a restore"
+)
+
+func (w *world) holdsUnclaimedBatch() bool {
+	epochs := w.storedState().History(laneKey).Epochs
+	return slices.ContainsFunc(w.target.Written(), func(b batch.Batch) bool {
+		claimed := slices.ContainsFunc(epochs, func(e *claim.Epoch) bool { return e.Started && e.ID.Producer.Epoch == b.ProducerEpoch() })
+		return b.ProducerID() >= 0 && !b.Control() && !claimed
+	})
+}
 
 // truncated reports a target that has lost records, and with them what it knew of their producer.
 func (w *world) truncated() bool { return w.struck(lostTail) || w.outcome.Seen[restored] }

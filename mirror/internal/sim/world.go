@@ -17,6 +17,7 @@ import (
 	"mirrord/internal/kafka"
 	"mirrord/internal/kafkamodel"
 	"mirrord/mirror/internal/claim"
+	"mirrord/mirror/internal/lane"
 	"mirrord/mirror/internal/state"
 	"mirrord/spool/batch"
 )
@@ -116,7 +117,7 @@ func run(d dice, trace bool) Outcome {
 	w.guard(func() {
 		w.storm()
 		w.settle()
-		if !w.failed() {
+		if !w.failed() && !w.outcome.Seen[haltedByRestore] {
 			w.judge()
 		}
 	})
@@ -187,6 +188,10 @@ func (w *world) settle() {
 		if w.failed() || survivor.process != nil && survivor.process.settledSince(calmSince) {
 			return
 		}
+	}
+	if w.outcome.Seen[restored] && survivor.process.lane.Phase() == lane.NeedsReseed && w.holdsUnclaimedBatch() {
+		w.outcome.Seen[haltedByRestore] = true
+		return
 	}
 	w.failf("liveness: not all was delivered %d steps after the faults stopped", calmSteps)
 }

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"time"
 
+	"mirrord/internal/kafka"
 	"mirrord/mirror/internal/claim"
 	"mirrord/mirror/internal/offsetmap"
 )
@@ -170,6 +171,21 @@ func (v *view) Newest(lane claim.Lane) (claim.Claim, bool) {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	return v.lanes[lane].newest(false)
+}
+
+// HasServed reports a producer epoch of which a lane has any record, be it only a chunk.
+func (v *view) HasServed(lane claim.Lane, producer kafka.Producer) bool {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+
+	if records := v.lanes[lane]; records != nil {
+		for id := range records.epochs {
+			if id.Producer == producer {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // Current gives the newest claim that has started.
