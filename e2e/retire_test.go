@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"mirrord/e2e/internal/broker"
 	"mirrord/internal/status"
 )
 
@@ -64,7 +65,12 @@ func (s *scene) awaitGone(d *running, tp *topic) {
 }
 
 func TestADeletedTopicRetiresAndItsStateLastsAsLongAsItsCopy(t *testing.T) {
-	s := newScene(t).withGroups()
+	t.Parallel()
+	west := embedded(t, 1)
+	if *realKafka {
+		west = ownCluster(t, broker.Options{}) // since a drill and a failover take all that it has
+	}
+	s := sceneOn(t, newCluster(t, "east"), west).withGroups()
 	kept, doomed, both, reborn := s.topic("kept", 1), s.topic("doomed", 2), s.topic("both", 1), s.topic("reborn", 1)
 	group := s.prefix + "group"
 	for _, tp := range []*topic{kept, doomed, both, reborn} {
@@ -217,7 +223,7 @@ func TestATopicThatNoMirrorSelectsIsKeptUntilItIsForgotten(t *testing.T) {
 	s.west.deleteTopic(dropped.name)
 	s.command(forget...).expect(0, "The copy on west is deleted")
 	s.awaitNoState(dropped.name)
-	s.command("failover", "--dry-run").expect(0)
+	translate(s.west, dropped.name, 0, []int64{5}).expect(3, "no record of such a partition")
 }
 
 func TestAFleetRetiresADeletedTopicOnEveryDaemon(t *testing.T) {

@@ -46,6 +46,8 @@ type Conn struct {
 	sent      int32
 	received  int32
 	idleSince time.Time
+	// longEnough is the partition that ProduceBehind has looked at.
+	longEnough TopicPartition
 
 	renewAt         time.Time // zero unless its SASL session ends
 	certificateEnds time.Time

@@ -149,11 +149,11 @@ var bugs = []bug{
 		}},
 	},
 	{
-		name: "an epoch of which a restored target has a chunk serves again",
+		name: "a daemon writes to a restored state topic before it notices",
 		edits: []edit{{
-			file: "handover/claimer.go",
-			old:  "return store.HasServed(r.Lane, c.epoch.Producer)",
-			new:  "return false",
+			file: "state/outbox.go",
+			old:  "route, s.knownEnd(), b)",
+			new:  "route, 0, b)",
 		}},
 	},
 	{

@@ -24,12 +24,12 @@ type client struct {
 	// requests are all answered at once.
 	wait func()
 	meta *kafka.Metadata
-	// connectedAt counts the restores before its connection was made.
-	connectedAt int
+	// lookedAt counts the restores before ProduceBehind last looked at the log's end.
+	lookedAt int
 }
 
 func (w *world) newClient(wait func()) *client {
-	return &client{world: w, wait: wait, meta: &kafka.Metadata{}, connectedAt: w.restores}
+	return &client{world: w, wait: wait, meta: &kafka.Metadata{}, lookedAt: w.restores}
 }
 
 // request makes a request that has an effect on the broker, which may be lost either way.
@@ -42,10 +42,6 @@ func (c *client) request(ctx context.Context, effect func() error) error {
 		return err
 	}
 
-	if c.connectedAt != c.restores {
-		c.connectedAt = c.restores
-		return errNetwork
-	}
 	if c.suffers(lostRequest) {
 		return errNetwork
 	}
@@ -239,10 +235,15 @@ func (c *client) ActiveProducers(ctx context.Context, route kafka.Route) ([]kafk
 	return active, err
 }
 
-func (c *client) ProduceOne(ctx context.Context, route kafka.Route, data []byte) (int64, error) {
+func (c *client) ProduceBehind(ctx context.Context, route kafka.Route, reached int64, data []byte) (int64, error) {
 	var offset int64
 	p := c.partition(route.TopicPartition)
 	err := c.request(ctx, func() (err error) {
+		if c.lookedAt != c.restores && p.Span().End < reached {
+			return kafka.ErrEndsEarly
+		}
+		c.lookedAt = c.restores
+
 		if c.suffers(delayedRequest) {
 			c.delay(p, route.Broker, data)
 			return errNetwork

@@ -3,6 +3,7 @@ package state
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -196,8 +197,8 @@ func (s *Store) encode(writes []write) (batch.Batch, error) {
 	return s.writing.Finish(nil, compression, nil)
 }
 
-// sendChecked finds a topic that was restored from a snapshot, before our own writes have
-// made it as long again as it was.
+// sendChecked finds a topic that was truncated or restored before it writes to it. A claim from
+// the lost part would tell of a log that the target no longer has.
 func (s *Store) sendChecked(ctx context.Context, route kafka.Route, writes []write) error {
 	if s.lastTryFailed {
 		if _, err := s.endOffset(ctx, route); err != nil {
@@ -208,6 +209,8 @@ func (s *Store) sendChecked(ctx context.Context, route kafka.Route, writes []wri
 	offset, err := s.send(ctx, route, writes)
 	s.lastTryFailed = err != nil
 	switch {
+	case errors.Is(err, kafka.ErrEndsEarly):
+		return s.confirmGone(ctx, route)
 	case err != nil:
 		return err
 	case offset < 0:
@@ -235,7 +238,7 @@ func (s *Store) send(ctx context.Context, route kafka.Route, writes []write) (in
 		return 0, err
 	}
 	b.Stamp(s.producer.ID, s.producer.Epoch, claim.WireSequence(s.sequence))
-	offset, err := s.cluster.ProduceOne(ctx, route, b)
+	offset, err := s.cluster.ProduceBehind(ctx, route, s.knownEnd(), b)
 	if kafka.Classify(err) == kafka.BadSequence {
 		s.producer = nil
 	}

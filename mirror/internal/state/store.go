@@ -33,7 +33,7 @@ type Cluster interface {
 	Offsets(ctx context.Context, partitions []kafka.TopicPartition, at int64) map[kafka.TopicPartition]kafka.Offset
 	Scan(ctx context.Context, route kafka.Route, from, to int64, visit func(batch.Batch) error) error
 	NewProducer(ctx context.Context, transactionalID string) (kafka.Producer, error)
-	ProduceOne(ctx context.Context, route kafka.Route, batch []byte) (int64, error)
+	ProduceBehind(ctx context.Context, route kafka.Route, reached int64, batch []byte) (int64, error)
 }
 
 // Store reads and writes one cluster's state topic. What it reads and what it
