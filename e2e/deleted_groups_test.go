@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"testing"
 
+	"mirrord/e2e/internal/broker"
 	"mirrord/internal/status"
 )
 
@@ -46,4 +47,22 @@ func TestADeletedGroupStaysDeletedButADeletedTopicTakesNoSavedOffset(t *testing.
 	d.awaitSync()
 	d.awaitSync()
 	s.command("offsets", "translate", "--group", orphan).expect(0, doomed.name)
+}
+
+func TestTheCommitGroupsOffsetOfAnIdlePartitionDoesNotExpire(t *testing.T) {
+	needsRealKafka(t, "embedded brokers expire no offsets")
+	t.Parallel()
+	east := ownCluster(t, broker.Options{Settings: []string{"offsets.retention.minutes=1", "offsets.retention.check.interval.ms=1000"}})
+	s := sceneOn(t, east, newCluster(t, "west"), "commit_group: delivered")
+	tp := s.topic("idle", 1)
+	tp.fill(10)
+	s.start()
+	east.awaitCommit("delivered", tp.name, 10)
+
+	east.commit("control", tp.name, 0, 10)
+	await(t, func() error {
+		check(t, wantEqual("the committed offset", east.committed("delivered", tp.name), 10))
+		return wantEqual("a later one that nobody renews", east.committed("control", tp.name), -1)
+	})
+	check(t, wantEqual("the committed offset", east.committed("delivered", tp.name), 10))
 }

@@ -3,6 +3,7 @@ package e2e
 // Directories that go missing or are left behind, and records that outgrow the memory setting.
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"strings"
@@ -88,16 +89,21 @@ func TestAFailbackRemovesTheSpoolOfOneThatWasKilled(t *testing.T) {
 		return p
 	}
 	spools := func() int {
-		found, err := filepath.Glob(filepath.Join(temporary, "*", "format"))
-		check(t, err)
+		found, _ := filepath.Glob(filepath.Join(temporary, "*", "format")) // the pattern is well formed
 		return len(found)
 	}
 
-	s.east.proxy.Refuse(kmsg.Produce)
+	held, release := context.WithCancel(t.Context())
+	defer release()
+	s.east.proxy.Before(kmsg.Produce, func() {
+		if spools() > 0 {
+			<-held.Done()
+		}
+	})
 	killed := failback()
 	await(t, func() error { return wantEqual("spools", spools(), 1) })
 	killed.Kill()
-	s.east.proxy.Refuse()
+	release()
 
 	second := failback()
 	check(t, wantEqual("exit code", second.Wait(), 0))

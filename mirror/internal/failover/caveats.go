@@ -68,7 +68,7 @@ func (t *target) unlisted(ctx context.Context, from *source, lanes []claim.Lane)
 		newest, _ := t.store.Newest(lane)
 		if objection := objections[lane.From()]; objection != nil {
 			caveats[lane.Topic] = fmt.Sprintf("%s is left out, since %s does not list it: %v", lane.Topic, from.Name, objection)
-		} else if !newest.Closed {
+		} else if !newest.Closed && t.Metadata().Lists(lane.Target()) {
 			caveats[lane.Topic] = lane.Topic + " is left out, since it is deleted; a daemon may still hold records of it"
 		}
 	}

@@ -15,8 +15,8 @@ import (
 	"mirrord/mirror/internal/lane"
 )
 
-// recommitEvery is well inside the week after which a broker drops a committed offset.
-const recommitEvery = time.Hour
+// recommitEvery keeps an idle partition's offset from expiring, even if offsets.retention.minutes is 1.
+const recommitEvery = 30 * time.Second
 
 // Committer commits the positions of one link's lanes. It is for one goroutine at a time.
 type Committer struct {
