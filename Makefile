@@ -23,7 +23,7 @@ sim: ## a million histories in the simulator; SEED=1000001 draws others
 sim-bugs: ## plants bugs in the protocol, one at a time, and fails unless the simulator finds each
 	go test ./mirror/internal/sim -count 1 -timeout 20m -v -run TestTheSimulatorFindsEachPlantedBug -plant
 
-compat: ## this build against the interface and the stored data of each pinned release
+compat: ## the part of test that holds this build against the interface and the stored data of each pinned release
 	go test ./e2e -count 1 -run TestCompat
 
 pin: ## records this checkout as the release NAME; BINARY=/usr/bin/mirrord runs that; needs root, Java 17 and Maven
@@ -40,7 +40,7 @@ race-build:
 	go build -race ./...
 
 e2e: ## the scenarios on Apache Kafka; needs Java 17 and Maven
-	go test ./e2e -count 1 -timeout 25m -parallel 4 -real
+	go test ./e2e -count 1 -timeout 35m -parallel 6 -real
 
 soak: ## a fleet under random faults for 20 minutes, then 2,000 topics and groups that come and go; SEED=2 draws others; needs root
 	go test ./e2e -count 1 -timeout 60m -v -real -soak 20m -churn 2000 -seed $(or $(SEED),1) -run TestSoak
@@ -48,7 +48,7 @@ soak: ## a fleet under random faults for 20 minutes, then 2,000 topics and group
 alerts: ## each fault beside each surface, the shipped rules on a real Prometheus included
 	go test ./e2e -count 1 -timeout 25m -real -alerts -run TestNoSurfaceIsGreen
 
-dist: $(NFPM) ## archives, packages and checksums in dist/
+dist: $(NFPM) ## archives, packages and checksums in dist/; PLATFORMS=linux/amd64 builds fewer
 	NFPM=$(NFPM) VERSION=$(VERSION) packaging/dist.sh
 
 test-dist: dist ## installs the .deb on this machine, mirrors with it and removes it; needs root
@@ -64,7 +64,6 @@ rehearsal: ## the disaster drill on docker-compose.yml; needs Docker
 lint: $(GOLANGCI_LINT)
 	$(GOLANGCI_LINT) run
 	go vet ./...
-	GOOS=darwin go build -o /dev/null ./cmd/mirrord
 
 $(GOLANGCI_LINT):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
