@@ -127,7 +127,12 @@ func TestATruncatedSourceIsReportedAndWhatReplacedItArrives(t *testing.T) {
 	tp.fill(95)
 	other.fill(95)
 	third.fill(5)
-	undo := s.east.rollBack(tp.name, other.name, third.name)
+	stopped := sceneOn(t, s.east, s.west)
+	table := stopped.topic("table", 1, "cleanup.policy=compact")
+	table.fill(10)
+	undo := s.east.rollBack(tp.name, other.name, third.name, table.name)
+	table.fill(5)
+	stopped.runOnce().expect(0)
 	third.fill(5)
 	lostTail.runOnce().expect(0)
 	lostTail.deleteSpool() // and back to before the fork, as after a power loss
@@ -145,6 +150,7 @@ func TestATruncatedSourceIsReportedAndWhatReplacedItArrives(t *testing.T) {
 		forked.fill(15)
 	}
 	s.east.proxy.Up()
+	stopped.command("verify").expect(1, "past the source's end")
 	d.awaitMetric("1", "mirrord_incidents_total", "source_truncated")
 	d.awaitDelivery(tp)
 	lostSpool.runOnce().expect(1, "source_truncated", "from=95 before=100")
@@ -165,7 +171,19 @@ func TestATruncatedTargetIsReportedAndFilledAgain(t *testing.T) {
 	other.fill(60)
 	s.runOnce().expect(0)
 	d.awaitDelivery(other)
-	undo := s.west.rollBack(tp.name, other.name)
+	compacted := sceneOn(t, s.east, s.west)
+	table := compacted.cleanedTopic("table", "1000")
+	compacted.class(table, "target_configs: {segment.ms: '86400000'}")
+	table.send(keyed("a=1", "gone=1")...)
+	compacted.runOnce().expect(0)
+	undo := s.west.rollBack(tp.name, other.name, table.name)
+	compacted.spool = "segment_bytes: 4KiB"
+	pruned := compacted.start()
+	table.send(keyed("gone")...)
+	table.send(table.padded(0, 1, 10_000)...) // so that the spool lets go of the tombstone
+	pruned.awaitDelivery(table)
+	s.east.awaitRecordsOf(table, "gone", 0)
+	pruned.awaitDelivery(table)
 	tp.fill(40)
 	other.fill(40)
 	s.runOnce().expect(0)
@@ -178,6 +196,9 @@ func TestATruncatedTargetIsReportedAndFilledAgain(t *testing.T) {
 	d.awaitMetric("1", "mirrord_incidents_total", "target_truncated")
 	d.awaitDelivery(other)
 	s.verify(tp, other)
+
+	// The tombstone that the target lost can no longer be fetched.
+	compacted.awaitStatus(1, "tombstones_expired")
 }
 
 func TestARecreatedTargetTopicWaitsForAReseed(t *testing.T) {

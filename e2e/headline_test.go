@@ -106,3 +106,16 @@ func TestVerifyNeverPassesWhatItCouldNotCompare(t *testing.T) {
 	s.west.deleteRecords(tp.name, 0, s.west.end(tp.name, 0))
 	s.command("verify").expect(3, "removed 13 records that the source still has")
 }
+
+func TestVerifyCountsWhatLiesBeforeTheCopy(t *testing.T) {
+	s := newScene(t, "start: latest")
+	tp := s.topic("late", 1)
+	tp.fill(10)
+	s.runOnce().expect(0)
+	s.command("verify").expect(3, "no record could be compared")
+
+	tp.fill(3)
+	s.runOnce().expect(0)
+	s.command("verify").expect(0, "3 equal", "before the offset map begins: 10")
+	s.command("verify", "--since", "2000-01-01T00:00:00Z").expect(3, "10 offsets lie before the offset map")
+}

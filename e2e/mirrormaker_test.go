@@ -262,10 +262,29 @@ func TestTakingOverFromMirrorMaker2(t *testing.T) {
 			await(t, func() error { return wantEqual("heartbeats", s.west.end(alias+".heartbeats", 0) > 0, true) })
 			out, err := broker.Current.Tool(t.Context(), "testdata/Checkpoints.java", s.west.addrs[0], alias, group)
 			check(t, errors.Join(err, wantText(out, fmt.Sprintf("%s-0=%d;", name, end-3), "hops=1")))
-			d.stop(0)
 			check(t, wantEqual("a foreign writer", strings.Contains(d.Output(), "foreign_writer"), false))
+			if policy == "Identity" {
+				s.ignoresOffsetsOfAnEarlierTopic(d, tp, append([]string{"run", "--config", file}, s.ownFlags()...))
+			} else {
+				d.stop(0)
+			}
 		})
 	}
+}
+
+// MirrorMaker 2's offsets outlive their topic.
+func (s *scene) ignoresOffsetsOfAnEarlierTopic(d *running, old *topic, run []string) {
+	records := int(s.east.end(old.name, 0) + s.east.end(old.name, 1))
+	s.east.deleteTopic(old.name)
+	s.west.deleteTopic(old.name)
+	await(s.t, func() error { return wantEqual("lanes", len(d.lanesOf(old)), 0) })
+	s.awaitNoState(old.name)
+	d.stop(0)
+
+	fresh := s.east.newTopic(old.name, 2)
+	fresh.fill(records)
+	s.startWith(run...).awaitDelivery(fresh)
+	s.verifyRecords(fresh, fresh.name)
 }
 
 func TestMirrorMakersCopiesAreNoForeignWritersButLaterOnesAre(t *testing.T) {

@@ -5,6 +5,7 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -157,6 +158,73 @@ func TestADeletedTopicIsKeptUntilEveryTargetHasItAndItsLossesAreSeen(t *testing.
 	s.command("lane", "acknowledge").expect(0)
 	s.awaitGone(d, cut)
 	s.awaitStatus(0)
+}
+
+func TestADeletedTopicWhoseLogIsGoneTooIsRecordedAsLost(t *testing.T) {
+	s := newScene(t)
+	tp := s.topic("gone", 1)
+	s.topic("kept", 1)
+	tp.fill(10)
+	d := s.start()
+	d.awaitDelivery(tp)
+	s.west.proxy.Down()
+	tp.fill(15)
+	s.awaitSpooled(tp)
+	d.stop(0)
+
+	s.east.deleteTopic(tp.name)
+	check(t, os.RemoveAll(s.directoriesOf(tp)[0]))
+	s.west.proxy.Up()
+	d = s.start()
+	d.awaitLane(tp, 0, func(l status.Lane) error { return wantEqual("lost", l.LostRecords, 15) })
+	s.awaitStatus(1, "source_records_removed")
+	s.command("lane", "acknowledge").expect(0)
+	s.awaitGone(d, tp)
+}
+
+func TestAFleetRecordsWhatADeadDaemonHeldOfADeletedTopic(t *testing.T) {
+	s := newFleetScene(t)
+	tp := s.topic("doomed", 2)
+	tp.fill(10)
+	a, b := s.member().up(), s.member().up()
+	awaitShares(t, 2, a, b)
+	s.command("wait").expect(0)
+
+	for _, m := range []*member{a, b} {
+		m.command("lane", "pause", "--topic", tp.name) // each refuses the other's lane
+	}
+	tp.fill(15)
+	for partition := range tp.partitions {
+		b.awaitLane(tp, partition, func(l status.Lane) error {
+			return wantEqual("behind", l.LagRecords != nil && *l.LagRecords == 15, true)
+		})
+	}
+	s.east.deleteTopic(tp.name)
+	b.awaitStatus(1, "the topic is deleted")
+	a.Kill()
+
+	await(t, func() error {
+		b.command("lane", "resume", "--topic", tp.name)
+		var lost int64
+		for _, l := range b.lanesOf(tp) {
+			lost += l.LostRecords
+		}
+		return errors.Join(wantEqual("lost", lost, 15), wantEqual("delivered", len(s.west.read(tp.name, 0))+len(s.west.read(tp.name, 1)), 35))
+	})
+}
+
+func TestNothingIsForgottenUnforcedWhileTheSourceIsSilent(t *testing.T) {
+	s := newScene(t)
+	tp := s.topic("archived", 1)
+	s.class(tp, "retention: forever")
+	tp.fill(10)
+	s.runOnce().expect(0)
+
+	s.east.proxy.Down()
+	s.start()
+	s.command("lane", "forget", "--topic", tp.name, "--dry-run").expect(0, "only with --force", "class archived retains")
+	s.command("lane", "forget", "--topic", tp.name).expect(1, "the source does not answer")
+	check(t, wantEqual("directories", len(s.directoriesOf(tp)), 1))
 }
 
 func TestRetainedRecordsOutlastTheirTopicUntilTheyAreForgotten(t *testing.T) {

@@ -56,8 +56,7 @@ func (s *subject) violations() (found []history.Violation) {
 var troubled = regexp.MustCompile(`(?m)^mirrord_(cluster_up\{.*\} 0$|` +
 	`(lag_records|concerns|lanes\{.*state="(?:waiting|retrying|blocked|halted|paused|fenced)".*)\S* [^0])`)
 
-// surfaces tell whether each is green. One that gives no answer is not. Only the exit code is
-// taken for the status command, which is what scripts go by.
+// surfaces tell whether each is green. One that gives no answer is not.
 var surfaces = map[string]func(*subject) bool{
 	"status": func(s *subject) bool { return s.command("status").code == 0 },
 	"the page": func(s *subject) bool {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"mirrord/internal/status"
@@ -144,6 +145,73 @@ func (s *scene) pruneOneKey(d *running, tp *topic) {
 	s.command("lane", "acknowledge").expect(0)
 	s.awaitStatus(0)
 	s.command("verify").expect(0)
+}
+
+func TestAValueThatIsDeliveredAfterItsTombstoneExpiredIsNotAcknowledgedAway(t *testing.T) {
+	needsRealKafka(t, "it is about a broker's cleaner")
+	s := newScene(t, "on_loss: halt")
+	tp := s.cleanedTopic("accounts", "1000")
+	tp.send(keyed("a=1")...)
+	d := s.start()
+	d.awaitDelivery(tp)
+	s.west.proxy.Down()
+	tp.send(keyed("gone=1")...)
+	s.awaitSpooled(tp)
+	d.stop(0)
+
+	tp.deleteWithoutTrace("gone")
+	d = s.start()
+	s.awaitSpooled(tp)
+	s.west.proxy.Up()
+	d.awaitState(tp, 0, status.Halted)
+	s.command("prune", "--topic", tp.name).expect(1, "still to be delivered")
+	s.command("lane", "acknowledge").expect(1, "still to be delivered")
+
+	s.command("lane", "resume").expect(0)
+	d.awaitDelivery(tp)
+	s.pruneOneKey(d, tp)
+}
+
+func TestAKeyWhoseTombstoneWasSkippedIsNamedAndPruned(t *testing.T) {
+	s := newScene(t, "on_refusal: skip")
+	tp := s.topic("accounts", 1, "cleanup.policy=compact")
+	long := string(tp.padded(0, 1, 50_000)[0].Value)
+	tp.send(&kgo.Record{Key: []byte(long), Value: []byte("1")})
+	tp.send(keyed("a=1")...)
+	d := s.start()
+	d.awaitDelivery(tp)
+
+	s.west.configure(tp.name, "max.message.bytes", "20000")
+	tp.send(&kgo.Record{Key: []byte(long)})
+	tp.send(keyed("a=2")...)
+	d.awaitDelivery(tp)
+	s.west.unconfigure(tp.name, "max.message.bytes")
+
+	s.command("verify", "--json").expect(1, `"deleted": 1`)
+	s.command("prune", "--topic", tp.name, "--json").expect(0, `"pruned": 1`)
+	check(t, s.wantSameValues(tp))
+	s.command("verify").expect(0)
+}
+
+// A tombstone of ours could land behind a newer value from a daemon that no marker stops.
+func (c *secured) prunesUnfencedOnlyWithoutADaemon() {
+	s := sceneOn(c.t, c.cluster, c.cluster)
+	tp := s.cleanedTopic("unfenced", "1000")
+	tp.send(keyed("gone=1")...)
+	c.grant("reader", literal().Topics(tp.name), false, kadm.OpRead, kadm.OpDescribeConfigs)
+	c.grant("pruner", literal().Topics("copy."+tp.name, "__mirrord_state"), false, kadm.OpRead, kadm.OpWrite, kadm.OpCreate, kadm.OpDescribeConfigs)
+	config := c.loop(s, c.user("reader"), c.user("pruner"))
+	invoke(c.t, append(config, "run", "--once")...).expect(0)
+	tp.deleteWithoutTrace("gone")
+	d := s.startWith(append(config, "run")...)
+	d.awaitDelivery(tp)
+
+	prune := append(slices.Clone(config), "prune", "--topic", tp.name)
+	invoke(c.t, prune...).expect(1, "stop the daemon")
+	check(c.t, wantEqual("the value", c.liveValues("copy." + tp.name)["gone"], "1"))
+	d.stop(1)
+	invoke(c.t, prune...).expect(0)
+	check(c.t, wantEqual("the value", c.liveValues("copy." + tp.name)["gone"], ""))
 }
 
 func TestTombstonesThatWereFetchedInTimeRaiseNothing(t *testing.T) {

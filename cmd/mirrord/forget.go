@@ -50,7 +50,7 @@ func printForgotten(w io.Writer, c control.ForgetCommand, all []control.Forgotte
 		switch {
 		case f.Error != "":
 			result = "failed: " + printable(f.Error)
-		case c.DryRun && !c.Force && (f.Undelivered > 0 || f.Losses > 0):
+		case c.DryRun && !c.Force && (f.Undelivered > 0 || f.Losses > 0 || f.SourceSilent):
 			result = "would forget, but only with --force"
 		case c.DryRun:
 			result = "would forget"
@@ -59,6 +59,9 @@ func printForgotten(w io.Writer, c control.ForgetCommand, all []control.Forgotte
 	}
 
 	for _, f := range all {
+		if f.RetainedBy != "" {
+			fmt.Fprintf(w, "Those bytes are what class %s retains, and may be the only copy.\n", printable(f.RetainedBy))
+		}
 		for _, target := range f.StateRemoved {
 			fmt.Fprintf(w, "The copy on %s is deleted, so its offset map and saved offsets go too.\n", target)
 		}

@@ -46,8 +46,8 @@ func newVerify() *cobra.Command {
 			return exitWith(exitNo, errors.New("the target differs from the source"))
 		case slices.ContainsFunc(all, func(c status.Comparison) bool { return c.Error != "" }):
 			return cannotTell(errors.New("some partitions could not be compared to their end"))
-		case total(all).Equal == 0 && total(all).Excused+total(all).Undelivered > 0:
-			return cannotTell(errors.New("no record could be compared, since the target has none of those that the source has"))
+		case total(all).Equal == 0 && total(all).Excused+total(all).Undelivered+total(all).Unmapped > 0:
+			return cannotTell(errors.New("no record could be compared, since the offset map leads from none that the source has to one that the target has"))
 		}
 
 		return printCaveats(cmd, cfg, opt.Scope)
@@ -65,6 +65,7 @@ func total(all []status.Comparison) (sum status.Comparison) {
 		sum.Different += c.Different
 		sum.Deleted += c.Deleted
 		sum.Undelivered += c.Undelivered
+		sum.Unmapped += c.Unmapped
 	}
 	return sum
 }
@@ -79,6 +80,9 @@ func printComparisons(w io.Writer, all []status.Comparison) {
 	sum := total(all)
 	fmt.Fprintf(w, "Records: %d equal, %d different, and %d excused by retention, compaction or a recorded loss. Offsets not delivered yet: %d.\n",
 		sum.Equal, sum.Different, sum.Excused, sum.Undelivered)
+	if sum.Unmapped > 0 {
+		fmt.Fprintf(w, "Offsets not compared, since they lie before the offset map begins: %d.\n", sum.Unmapped)
+	}
 	for _, c := range all {
 		printFindings(w, c)
 	}

@@ -78,6 +78,10 @@ type Forgotten struct {
 	// Undelivered counts an offset once for each target that lacks it.
 	Undelivered int64 `json:"undelivered_offsets"`
 	Losses      int   `json:"unacknowledged_losses"`
+	// RetainedBy is the class that retains the bytes, if one does.
+	RetainedBy string `json:"retained_by,omitempty"`
+	// SourceSilent says that the source could not be asked whether it still has the topic.
+	SourceSilent bool `json:"source_silent,omitempty"`
 	// StateRemoved has the targets whose copy is deleted, and Unreachable those that could not be asked.
 	StateRemoved []string `json:"state_removed,omitempty"`
 	Unreachable  []string `json:"unreachable,omitempty"`

@@ -95,7 +95,9 @@ type Comparison struct {
 	From        int64 `json:"from"`
 	To          int64 `json:"to"`
 	Undelivered int64 `json:"undelivered"`
-	Equal       int64 `json:"equal"`
+	// Unmapped counts those before them that were asked for, and that the offset map does not reach.
+	Unmapped int64 `json:"unmapped"`
+	Equal    int64 `json:"equal"`
 	// Excused counts records that compaction, retention or a recorded loss explains.
 	Excused int64 `json:"excused"`
 	// Different counts the differences, of which First has the first few.

@@ -62,6 +62,8 @@ type audit struct {
 	// afterCleaned says that the target's cleaner has removed the last record of the map that was
 	// looked at. The map may then have dropped the places of those that follow.
 	afterCleaned bool
+	// paired is the target offset of that record.
+	paired int64
 }
 
 // Compare covers the source's current lineage, as far as it was delivered.
@@ -108,7 +110,9 @@ func (a *audit) uncompared() error {
 func (a *audit) cover(from, to int64) {
 	a.Comparison.From = min(from, to)
 	a.Comparison.To = to
-	a.Undelivered = max(0, min(a.Lane.To, a.Source.Span.End)-max(from, to))
+	end := min(a.Lane.To, a.Source.Span.End)
+	a.Undelivered = max(0, end-max(from, to))
+	a.Unmapped = max(0, min(from, end)-max(a.Lane.From, a.Source.Span.Start))
 }
 
 func (a *audit) run(ctx context.Context, key claim.Lane) error {
@@ -143,6 +147,7 @@ func (a *audit) run(ctx context.Context, key claim.Lane) error {
 	a.target = open(a.Target, a.Workspaces, key.Target(), first.Offset, end)
 	a.source.next(ctx)
 	a.target.next(ctx)
+	a.paired = first.Offset - 1
 
 	for _, s := range m {
 		a.walk(ctx, s, from, to)
@@ -200,11 +205,13 @@ func (a *audit) passSource(ctx context.Context, below int64) {
 	for ; a.source.Offset < below && !a.failed(); a.source.next(ctx) {
 		offset := a.source.Offset
 		a.supersede()
-		if slices.ContainsFunc(a.losses, func(i claim.Incident) bool { return i.From <= offset && offset < i.To }) {
+		switch {
+		case slices.ContainsFunc(a.losses, func(i claim.Incident) bool { return i.From <= offset && offset < i.To }):
 			a.Excused++
-		} else if a.afterCleaned && a.source.Tombstone() {
+			a.suspectEarlierValue()
+		case a.afterCleaned && a.source.Tombstone():
 			a.Excused++
-		} else {
+		default:
 			a.absent(a.SpoolCompacts || a.afterCleaned)
 		}
 	}
@@ -226,8 +233,11 @@ func (a *audit) pair(ctx context.Context, source, target int64) {
 		a.supersede()
 	}
 	a.afterCleaned = a.Target.Compacted && !onTarget
+	a.paired = target
 	switch {
 	case a.failed():
+	case onTarget && source >= a.Source.Span.End:
+		a.differ(fmt.Sprintf("target offset %d is mapped from source offset %d, past the source's end", target, source))
 	case onSource && onTarget && a.source.Equal(&a.target.Record):
 		a.Equal++
 	case onSource && onTarget:

@@ -41,7 +41,12 @@ type DeletedKeys struct {
 }
 
 // suspect is a value on the target, at offsets where the source has no record any more.
-type suspect struct{ source, target int64 }
+type suspect struct {
+	source, target int64
+	// lostTombstone says that the source has the key's tombstone there, which was never delivered.
+	// The value, if the target has one, lies at or before the target offset.
+	lostTombstone bool
+}
 
 // suspect takes in the current target record, which the source lacks.
 func (a *audit) suspect(source int64) {
@@ -51,14 +56,27 @@ func (a *audit) suspect(source int64) {
 	}
 
 	hash := maphash.Bytes(a.seed, key)
-	switch {
-	case value == nil:
+	if value == nil {
 		delete(a.suspects, hash)
-	case len(a.suspects) >= maxAwaited:
-		a.target.err = fmt.Errorf("over %d keys were compacted away; narrow the time range", maxAwaited)
-	default:
-		a.suspects[hash] = suspect{source: source, target: a.target.Offset}
+		return
 	}
+	a.addSuspect(hash, suspect{source: source, target: a.target.Offset})
+}
+
+// suspectEarlierValue takes in the current source record, which is recorded as lost.
+func (a *audit) suspectEarlierValue() {
+	key, value, _ := a.source.KeyValue()
+	if key != nil && value == nil && a.Source.Compacted {
+		a.addSuspect(maphash.Bytes(a.seed, key), suspect{source: a.source.Offset, target: a.paired, lostTombstone: true})
+	}
+}
+
+func (a *audit) addSuspect(hash uint64, s suspect) {
+	if len(a.suspects) >= maxAwaited {
+		a.target.err = fmt.Errorf("over %d keys were compacted away; narrow the time range", maxAwaited)
+		return
+	}
+	a.suspects[hash] = s
 }
 
 // settleSuspects reads both sides again, to their present ends and with every producer's
@@ -87,8 +105,18 @@ func (a *audit) settleSuspects(ctx context.Context, lane claim.Lane) error {
 	return nil
 }
 
-func (a *audit) firstSuspect() suspect {
-	return slices.MinFunc(slices.Collect(maps.Values(a.suspects)), func(x, y suspect) int { return cmp.Compare(x.target, y.target) })
+// searchFrom gives the offsets below which neither side has a record that decides on a suspect.
+func (a *audit) searchFrom() (source, target int64) {
+	source = exhausted
+	target = exhausted
+	for _, s := range a.suspects {
+		source = min(source, s.source)
+		target = min(target, s.target)
+		if s.lostTombstone {
+			target = 0
+		}
+	}
+	return source, target
 }
 
 // clearBySource drops the suspects whose key the source has, or that its retention has removed.
@@ -103,11 +131,14 @@ func (a *audit) clearBySource(ctx context.Context, tp kafka.TopicPartition) erro
 	}
 	clearKey := func(r *batch.Record) error {
 		key, _, err := r.KeyValue()
-		delete(a.suspects, maphash.Bytes(a.seed, key))
+		hash := maphash.Bytes(a.seed, key)
+		if s := a.suspects[hash]; !s.lostTombstone || r.Offset > s.source {
+			delete(a.suspects, hash)
+		}
 		return err
 	}
 
-	from := a.firstSuspect().source
+	from, _ := a.searchFrom()
 	for round := 0; len(a.suspects) > 0; round++ {
 		began := time.Now()
 		stable := source.Offsets(ctx, []kafka.TopicPartition{tp}, kafka.Stable)[tp]
@@ -146,16 +177,21 @@ func (a *audit) findOnTarget(ctx context.Context, tp kafka.TopicPartition) (map[
 
 	found := map[uint64][]byte{}
 	kept, keptBytes := 0, 0
-	err := Each(ctx, Side{Cluster: target}, a.Workspaces, tp, a.firstSuspect().target, stable.Offset, func(r *batch.Record) error {
-		key, _, err := r.KeyValue()
+	_, from := a.searchFrom()
+	err := Each(ctx, Side{Cluster: target}, a.Workspaces, tp, from, stable.Offset, func(r *batch.Record) error {
+		key, value, err := r.KeyValue()
 		hash := maphash.Bytes(a.seed, key)
-		switch s, suspected := a.suspects[hash]; {
-		case !suspected || r.Offset < s.target:
-		case r.Offset > s.target:
-			if replaced := found[hash]; replaced != nil {
-				kept--
-				keptBytes -= len(replaced)
-			}
+		s, suspected := a.suspects[hash]
+		if !suspected {
+			return err
+		}
+
+		if replaced := found[hash]; replaced != nil {
+			kept--
+			keptBytes -= len(replaced)
+		}
+		switch {
+		case r.Offset > s.target || value == nil:
 			delete(found, hash)
 		case kept >= maxDeletedKeys || keptBytes > maxDeletedKeyBytes:
 			found[hash] = nil

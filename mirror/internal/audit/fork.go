@@ -117,8 +117,11 @@ func (c *Contents) sourceIsGone(h *claim.History) bool {
 
 // standingRecords is the delivered records that should be the source's.
 func standingRecords(h *claim.History) offsetmap.Map {
-	topicID := h.Current().Position.TopicID
-	ofEarlierTopic := func(s offsetmap.Stretch) bool { return h.Epochs[s.Claim].Position.TopicID.Differs(topicID) }
+	current := h.Current().Position
+	ofEarlierTopic := func(s offsetmap.Stretch) bool {
+		// A lineage goes on across a new id only if that is the same topic's.
+		return s.Lineage != current.Lineage && h.Epochs[s.Claim].Position.TopicID.Differs(current.TopicID)
+	}
 	return slices.DeleteFunc(h.StoredMap(), ofEarlierTopic).Standing()
 }
 

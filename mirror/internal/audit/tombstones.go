@@ -1,9 +1,10 @@
 package audit
 
-// Whether tombstones can have expired while no daemon was fetching.
+// The evidence of whether tombstones can have expired while no daemon was fetching.
 
 import (
 	"context"
+	"hash/maphash"
 	"time"
 
 	"mirrord/internal/kafka"
@@ -12,36 +13,43 @@ import (
 	"mirrord/spool/batch"
 )
 
-// MayHaveMissedTombstones reports that the source's cleaner has emptied some of the undelivered
-// offsets [from, to), and that those may be older than retention. They are no older than the last
-// record that was delivered.
-func (c *Contents) MayHaveMissedTombstones(ctx context.Context, h *claim.History, from, to int64, retention time.Duration) (bool, error) {
+// LastDelivered gives the timestamp of the last record that the target was given, or 1970 if it no
+// longer has that. No undelivered offset is older. It reports false for a copy without records.
+func (c *Contents) LastDelivered(ctx context.Context, h *claim.History) (time.Time, bool, error) {
 	records := standingRecords(h)
-	if records.Count() == 0 || c.sourceIsGone(h) {
+	if records.Count() == 0 {
+		return time.Time{}, false, nil
+	}
+	route, err := c.Target.Metadata().Route(h.Lane.Target())
+	if err != nil {
+		return time.Time{}, false, err
+	}
+
+	last := records.Record(records.Count() - 1).TargetOffset()
+	p := prober{Contents: c, seed: maphash.MakeSeed()}
+	delivered, err := p.digests(ctx, c.Target, route, last, last+1)
+	if err != nil && !kafka.Is(err, kafka.ErrOffsetOutOfRange) {
+		return time.Time{}, false, err
+	}
+	return time.UnixMilli(delivered[last].timestamp), true, nil
+}
+
+// SourceIsCleaned reports that the source's cleaner has emptied some of the offsets [from, to).
+func (c *Contents) SourceIsCleaned(ctx context.Context, h *claim.History, from, to int64) (bool, error) {
+	if c.sourceIsGone(h) {
 		return false, nil
 	}
-	p, err := c.newProber(h.Lane, records)
+	route, err := c.Source.Metadata().Route(h.Lane.From())
 	if err != nil {
 		return false, err
 	}
 
-	last := records.Record(records.Count() - 1).TargetOffset()
-	delivered, err := p.digests(ctx, c.Target, p.target, last, last+1)
-	if err != nil && !kafka.Is(err, kafka.ErrOffsetOutOfRange) {
-		return false, err
-	}
-	if time.Since(time.UnixMilli(delivered[last].timestamp)) <= retention {
-		return false, nil
-	}
-
-	cleaned := false
-	err = c.Source.Scan(ctx, p.source, from, to, func(b batch.Batch) error {
+	err = c.Source.Scan(ctx, route, from, to, func(b batch.Batch) error {
 		if ingest.ShowsCleaning(b, from) {
-			cleaned = true
 			return kafka.ErrStop
 		}
 		from = b.EndOffset()
 		return nil
 	})
-	return cleaned || from < to, err
+	return from < to, err
 }

@@ -31,6 +31,8 @@ type Options struct {
 	// StoredOffsets gives the offsets that a mirror's `start` names by their owner. Its
 	// errors are lane.Problems.
 	StoredOffsets func(context.Context, *config.Mirror) (kafka.Commits, error)
+	// TargetEnds gives where some lanes' target partitions end.
+	TargetEnds func(context.Context, []*lane.Lane) map[kafka.TopicPartition]kafka.Offset
 	// Hurry ends a lane's wait.
 	Hurry   func(*lane.Lane)
 	Tick    time.Duration

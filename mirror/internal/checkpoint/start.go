@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 
 	"mirrord/config"
 	"mirrord/internal/kafka"
@@ -181,13 +182,18 @@ func (s *Service) useStoredOffsets(ctx context.Context, m *config.Mirror, lanes 
 		s.Notices.Post("no position", slog.LevelWarn, "there is no stored offset to start from", "starting at "+cmp.Or(m.Start.Otherwise, "earliest"))
 	}
 
+	copies := s.copiesOfNewcomers(ctx, m, lanes, stored)
+
 	for _, l := range lanes {
 		tp := l.From
 		stable := placements[tp]
 		next, known := stored[tp]
-		switch failure := cmp.Or(err, stable.err, ends[tp].Err); {
+		copied, asked := copies[l]
+		switch failure := cmp.Or(err, stable.err, ends[tp].Err, copied.Err); {
 		case failure != nil:
 			placements[tp] = placement{err: failure}
+		case asked && copied.Offset == 0:
+			placements[tp] = placement{}
 		case known && !lane.ResumesPredecessor(m):
 			placements[tp] = placement{offset: min(next, stable.offset), found: true}
 		case known && next <= ends[tp].Offset:
@@ -199,6 +205,22 @@ func (s *Service) useStoredOffsets(ctx context.Context, m *config.Mirror, lanes 
 			placements[tp] = placement{err: lane.Blocked(cause, "commit one and restart, or choose earliest or latest")}
 		}
 	}
+}
+
+// copiesOfNewcomers gives the target's end for each newcomer that MirrorMaker 2 has an offset for.
+// Those offsets outlive their topics, so one that has no copy is of an earlier topic of that name.
+func (s *Service) copiesOfNewcomers(ctx context.Context, m *config.Mirror, lanes []*lane.Lane, stored kafka.Commits) map[*lane.Lane]kafka.Offset {
+	newcomers := slices.DeleteFunc(slices.Clone(lanes), func(l *lane.Lane) bool { return stored[l.From] == 0 || !s.startOf(l).newcomer })
+	if !m.Start.MM2 || len(newcomers) == 0 {
+		return nil
+	}
+
+	ends := s.TargetEnds(ctx, newcomers)
+	copies := map[*lane.Lane]kafka.Offset{}
+	for _, l := range newcomers {
+		copies[l] = ends[l.To]
+	}
+	return copies
 }
 
 func (s *Service) startOf(l *lane.Lane) start {

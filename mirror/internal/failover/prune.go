@@ -41,11 +41,14 @@ func Prune(ctx context.Context, cfg *config.Config, opt PruneOptions) ([]status.
 	return compareEach(ctx, cfg, VerifyOptions{Scope: opt.Scope, Progress: opt.Progress}, func(t *target, a audit.Lane) status.Pruning {
 		comparison, deleted := a.CompareKeys(ctx)
 		out := status.Pruning{Comparison: comparison}
-		if deleted.Count == 0 || comparison.Error != "" {
+		if comparison.Error == "" && awaitsDeletedKeys(a.Surveyed.History, comparison) {
+			out.Error = "records from before the expired tombstones are still to be delivered; resume the lane if it is halted, and run `mirrord wait`"
+		}
+		if deleted.Count == 0 || out.Error != "" {
 			return out
 		}
 
-		err := mayPrune(comparison, a.Surveyed.History.Current().Standing)
+		err := mayPrune(a, comparison)
 		if err == nil && !opt.DryRun {
 			oneClaim.Lock()
 			defer oneClaim.Unlock()
@@ -58,10 +61,19 @@ func Prune(ctx context.Context, cfg *config.Config, opt PruneOptions) ([]status.
 	})
 }
 
-func mayPrune(comparison status.Comparison, standing claim.Standing) error {
+// awaitsDeletedKeys reports that the spool may yet deliver values whose tombstones have expired.
+func awaitsDeletedKeys(h *claim.History, comparison status.Comparison) bool {
+	return comparison.Undelivered > 0 && slices.ContainsFunc(h.Incidents, func(i claim.Incident) bool {
+		return i.Kind == claim.TombstonesExpired && i.Lineage == h.Current().Position.Lineage && i.To > comparison.To
+	})
+}
+
+func mayPrune(a audit.Lane, comparison status.Comparison) error {
 	switch {
-	case standing.Hold == claim.Promoted:
+	case a.Surveyed.History.Current().Hold == claim.Promoted:
 		return errors.New("the copy is promoted, so its keys are the applications'; delete them there")
+	case a.Target.Echoes != nil:
+		return errors.New("the topic is mirrored both ways, and no fence holds back the applications on the target; delete the keys there")
 	case comparison.Different > comparison.Deleted:
 		return errors.New("the copy differs from the source in more than deleted keys; see `mirrord verify`")
 	default:
@@ -79,7 +91,7 @@ func (t *target) prune(ctx context.Context, a audit.Lane, deleted audit.DeletedK
 	}
 	author := request.Author
 
-	keys, err := t.stillDeleted(ctx, a, author, deleted)
+	keys, err := t.stillDeleted(ctx, a, request.Outcome, deleted)
 	if err == nil {
 		if err := t.writeTombstones(ctx, author, keys); err != nil {
 			return 0, fmt.Errorf("write the tombstones: %w; run this again", err)
@@ -92,7 +104,11 @@ func (t *target) prune(ctx context.Context, a audit.Lane, deleted audit.DeletedK
 }
 
 // stillDeleted leaves out the keys that were delivered between the comparison and the claim.
-func (t *target) stillDeleted(ctx context.Context, a audit.Lane, author *claim.Author, deleted audit.DeletedKeys) ([]string, error) {
+func (t *target) stillDeleted(ctx context.Context, a audit.Lane, claimed handover.Outcome, deleted audit.DeletedKeys) ([]string, error) {
+	author := claimed.Author
+	if claimed.Unfenced {
+		return nil, errors.New("the target grants no transactional id, so a daemon cannot be fenced; stop the daemon and run this again")
+	}
 	if author.Hold == claim.Promoted || author.Base < deleted.TargetEnd {
 		return nil, errors.New("the target has changed since the comparison; run this again")
 	}

@@ -46,6 +46,9 @@ func Verify(ctx context.Context, cfg *config.Config, opt VerifyOptions) ([]statu
 
 	return compareEach(ctx, cfg, opt, func(t *target, a audit.Lane) status.Comparison {
 		c := a.Compare(ctx)
+		if c.Unmapped > 0 && !opt.Since.IsZero() && c.Error == "" {
+			c.Error = fmt.Sprintf("%d offsets lie before the offset map begins; give a later --since", c.Unmapped)
+		}
 		if c.Undelivered == 0 || c.Error != "" {
 			return c
 		}

@@ -65,6 +65,8 @@ type Outcome struct {
 	Author    *claim.Author
 	Incidents []claim.Incident
 	Err       error
+	// Unfenced says that an earlier claim may still write, since the target grants no transactional id.
+	Unfenced bool
 
 	route  kafka.Route
 	fenced bool
@@ -165,7 +167,9 @@ func (c *Claimer) fence(ctx context.Context, store *state.Store, requests []*Req
 	var open []*Request
 	var partitions []kafka.TopicPartition
 	for _, r := range requests {
-		if c.epoch.canFence && !r.Keyed && store.History(r.Lane).NeedsFence(r.Author.ID) {
+		needsFence := !r.Keyed && store.History(r.Lane).NeedsFence(r.Author.ID)
+		r.Unfenced = needsFence && !c.epoch.canFence
+		if needsFence && c.epoch.canFence {
 			open = append(open, r)
 			partitions = append(partitions, r.Lane.Target())
 		}

@@ -66,6 +66,7 @@ type Partition struct {
 	last       fingerprint   // of the latest log
 	checkedOn  *connectionID // on which the source has shown that batch, or nil
 	overdue    *Overdue
+	undated    undated
 	stage      Stage
 	goneSince  time.Time // when the brokers first agreed that it is deleted
 }
@@ -213,6 +214,7 @@ func (p *Partition) beginGeneration(topicID kafka.TopicID, fork, start int64) er
 	p.retryAt = time.Time{}
 	p.view = View{}
 	p.last = fingerprint{}
+	p.undated = undated{}
 	p.mu.Unlock()
 
 	p.wake()

@@ -189,6 +189,7 @@ func (s *Source) Attach(attach func(*Partition)) {
 	for _, tp := range slices.SortedFunc(maps.Keys(logs), compare) {
 		s.add(s.newPartition(tp, logs[tp]))
 	}
+	s.earlier.Partitions = nil // a later topic of the same name must not inherit them
 }
 
 func compare(a, b kafka.TopicPartition) int {

@@ -162,6 +162,10 @@ func (p *Partition) ForgetBefore(log *spool.Log, delivered int64) {
 		p.overdue = nil
 	}
 
+	if p.undated.end <= delivered {
+		p.undated = undated{}
+	}
+
 	generation := log.Identity().Generation
 	p.arrivals = slices.DeleteFunc(p.arrivals, func(a arrival) bool {
 		return a.Generation < generation || a.Generation == generation && a.End <= delivered

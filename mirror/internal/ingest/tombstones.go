@@ -38,7 +38,7 @@ func (p *Partition) checkTombstones(log *spool.Log, cleaned int64) error {
 	if cleaned < 0 || retention == nil {
 		return nil
 	}
-	if time.Since(time.UnixMilli(p.Arrival(log, cleaned).From)) <= *retention {
+	if time.Since(p.earliestArrival(log, cleaned)) <= *retention {
 		return nil
 	}
 
@@ -58,6 +58,34 @@ func (p *Partition) checkTombstones(log *spool.Log, cleaned int64) error {
 		s.Recheck()
 	}
 	return nil
+}
+
+// undated is the offsets below end, which may have arrived at any time from since on.
+type undated struct {
+	end   int64
+	since time.Time
+}
+
+// Backdate is for offsets of the latest generation whose arrival this spool has not seen, or has forgotten.
+func (p *Partition) Backdate(end int64, since time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+
+	if p.undated.end == 0 || since.Before(p.undated.since) {
+		p.undated.since = since
+	}
+	p.undated.end = max(p.undated.end, end)
+}
+
+func (p *Partition) earliestArrival(log *spool.Log, offset int64) time.Time {
+	seen := time.UnixMilli(p.Arrival(log, offset).From)
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if offset < p.undated.end && p.undated.since.Before(seen) {
+		return p.undated.since
+	}
+	return seen
 }
 
 func (s *Source) saveOverdue(changed *Partition, overdue *Overdue) error {

@@ -49,7 +49,8 @@ func (s *Source) checkUnlisted(ctx context.Context, meta *kafka.Metadata) {
 		}
 		p.setError(cause, 0)
 
-		if asked && p.goneFor(objection == nil) >= deletionGrace {
+		// Again and again, since a fleet can give us a partition that is deleted already.
+		if !asked || p.goneFor(objection == nil) >= deletionGrace {
 			err := p.markDeleted()
 			s.notices.Track(ctx, "deleted", err, "cannot note in the spool what a deleted topic has lost", "the spool can be written again")
 		}
@@ -102,11 +103,11 @@ func (p *Partition) lastKnownEnd() int64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 
-	if !p.view.Seen.IsZero() || len(p.arrivals) == 0 || len(p.logs) == 0 {
+	if !p.view.Seen.IsZero() || len(p.arrivals) == 0 {
 		return p.view.Stable
 	}
 	last := p.arrivals[len(p.arrivals)-1]
-	if last.Generation != p.logs[len(p.logs)-1].Identity().Generation {
+	if len(p.logs) > 0 && last.Generation != p.logs[len(p.logs)-1].Identity().Generation {
 		return 0
 	}
 	return last.End

@@ -5,12 +5,15 @@ package lane
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"mirrord/internal/control"
 	"mirrord/internal/status"
 	"mirrord/mirror/internal/handover"
 	"mirrord/mirror/internal/ingest"
+	"mirrord/mirror/internal/reader"
 	"mirrord/mirror/internal/state"
+	"mirrord/spool"
 )
 
 // RetiresByItself is the remedy for a topic that the source has deleted.
@@ -21,11 +24,33 @@ const RetiresByItself = "nothing, if that was meant: it retires once it is deliv
 // to where the source was last known to end.
 func (l *Lane) Undelivered() (spooled, total int64) {
 	logs := l.Source.Logs()
-	if len(logs) == 0 || l.Invalid != nil {
+	need := l.Snapshot().Need()
+	end := l.Source.View().End
+	switch {
+	case l.Invalid != nil:
 		return 0, 0
+	case len(logs) == 0:
+		return 0, max(0, end-max(0, need.Next))
 	}
-	at, next, _ := ingest.Place(logs, l.Snapshot().Need())
-	return ingest.Backlog(logs[at:], next, l.Source.View().End)
+
+	at, next, _ := ingest.Place(logs, need)
+	return ingest.Backlog(logs[at:], next, end)
+}
+
+// lostWithTopic is for a position that no log continues. It gives the offsets that neither the
+// spool nor the source can supply any more, if there are any.
+func (w *work) lostWithTopic() *reader.Loss {
+	source := w.lane.Source.View()
+	next := w.held.Position.Next
+	if !source.Deleted || next >= source.End {
+		return nil
+	}
+	for _, log := range w.lane.Source.Logs() {
+		if slices.ContainsFunc(log.Segments(), func(s spool.Segment) bool { return s.End > next && s.Size > 0 }) {
+			return nil
+		}
+	}
+	return reader.LossOf(&spool.Gap{From: next, To: source.End, Reason: spool.Lost})
 }
 
 // mayCreateTarget is for a target topic that is missing. Someone has deleted one that was filled
@@ -42,10 +67,13 @@ func (w *work) mayCreateTarget(ctx context.Context, store *state.Store) error {
 	source := l.Source.View()
 	spooled, _ := l.Undelivered()
 	_, started := store.Current(l.Key())
+	_, listed := l.Source.ListedTopicID()
+	contact := l.Source.Contact()
+	hidden := !listed && contact.Succeeded && contact.Err == nil
 	switch {
 	case source.Gone() && spooled == 0:
 		return &Problem{State: status.Waiting, Cause: ingest.ErrTopicGone, Remedy: RetiresByItself}
-	case !started && w.held == nil && (!source.Gone() || !l.Snapshot().Filled):
+	case !started && w.held == nil && (!source.Gone() && !hidden || !l.Snapshot().Filled):
 		return nil
 	}
 

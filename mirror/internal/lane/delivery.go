@@ -177,6 +177,10 @@ func (d *Delivery) read(ctx context.Context, buf *reader.Buffer, mergeBytes int)
 
 	for {
 		read := held.reader.Next(buf, limits)
+		if d.Stopping() {
+			return read, false // the fetcher asks for that before it appends what must not be passed
+		}
+
 		switch read.Kind {
 		case reader.GotBatch:
 			return read, true

@@ -34,9 +34,11 @@ func (w *work) storedHistory(ctx context.Context) (*claim.History, error) {
 func (w *work) checkNewLog(ctx context.Context, log *spool.Log) (*reader.Loss, error) {
 	l := w.lane
 	position := w.held.Position
-	sourceIsDown := l.Source.Contact().Err != nil // what is spooled is still delivered then
-	if log.Identity().ID == position.Log || log != l.Source.Latest() || sourceIsDown || !w.comparable() {
+	if log.Identity().ID == position.Log || log != l.Source.Latest() || !w.comparable() {
 		return nil, nil
+	}
+	if l.Source.Contact().Err != nil {
+		return w.tombstonesExpiredMeanwhile(ctx, log) // what is spooled is still delivered
 	}
 
 	history, err := w.storedHistory(ctx)
@@ -48,7 +50,7 @@ func (w *work) checkNewLog(ctx context.Context, log *spool.Log) (*reader.Loss, e
 		return nil, AwaitSource(fmt.Errorf("compare the last records with the source: %w", err))
 	}
 	if alike {
-		return w.tombstonesExpiredMeanwhile(ctx, history)
+		return w.tombstonesExpiredMeanwhile(ctx, log)
 	}
 
 	// The log may be from before the change too, which only a fetch will show.
@@ -92,7 +94,11 @@ func (w *work) isSameTopic(ctx context.Context, loss *reader.Loss) (bool, error)
 		return false, nil
 	}
 	id, listed := source.ListedTopicID()
-	if !listed || id != ingest.TopicID(loss.NewLog) || source.View().End < max(w.held.Position.Next, loss.End) {
+	view := source.View()
+	if !source.Contact().Tried || listed && view.Seen.IsZero() && view.LastError == nil {
+		return false, AwaitSource(reader.ErrNotFetched)
+	}
+	if !listed || id != ingest.TopicID(loss.NewLog) || view.End < max(w.held.Position.Next, loss.End) {
 		return false, nil
 	}
 

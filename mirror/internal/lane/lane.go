@@ -36,6 +36,8 @@ type Source interface {
 	Latest() *spool.Log
 	Contact() ingest.Contact
 	Arrival(log *spool.Log, offset int64) ingest.Span
+	// Backdate says that the offsets below end may have been on the source since a time.
+	Backdate(end int64, since time.Time)
 	// Release says that what the lane needs of the spool has changed.
 	Release()
 	Unsubscribe(ingest.Subscriber)

@@ -38,6 +38,9 @@ func (w *work) position(ctx context.Context) outcome {
 
 	loss, err := w.openReader(ctx)
 	if loss == nil && err == nil {
+		loss, err = w.tombstonesLostWithTail(ctx)
+	}
+	if loss == nil && err == nil {
 		loss, err = w.prepareReader(ctx)
 	}
 	if loss == nil && err == nil {
@@ -93,6 +96,9 @@ func (w *work) openReader(ctx context.Context) (*reader.Loss, error) {
 
 	log, loss, err := reader.Locate(ctx, l.Source, held.Position)
 	if err != nil {
+		if loss := w.lostWithTopic(); loss != nil {
+			return loss, nil
+		}
 		return nil, AwaitSource(err)
 	}
 	if loss == nil {

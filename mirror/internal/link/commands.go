@@ -33,6 +33,8 @@ func (k *Link) Command(ctx context.Context, c control.LaneCommand) []control.Lan
 		switch {
 		case outcome.Applies && s.Remote:
 			outcome.Error = "daemon " + cmp.Or(s.Daemon, "of another host") + " carries it; run this there"
+		case outcome.Applies && c.Action == control.Acknowledge && l.MayStillDeliverDeletedKeys():
+			outcome.Error = "records from before the expired tombstones are still to be delivered; run `mirrord wait` and `mirrord prune` first"
 		case !outcome.Applies || c.DryRun:
 		case c.Action == control.Acknowledge:
 			seen[len(outcomes)] = seenLosses{lane: l, until: status.NewestLoss(s.Losses)}

@@ -110,6 +110,7 @@ func (k *Link) wireTarget() {
 		Lanes:         k.lanes,
 		InFleet:       k.Config.Fleet != "",
 		StoredOffsets: predecessor.StoredOffsets,
+		TargetEnds:    predecessor.TargetEnds,
 		Hurry:         k.scheduler.hurry,
 		Tick:          k.env.Tick,
 		Log:           k.Log,

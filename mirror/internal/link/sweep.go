@@ -28,7 +28,7 @@ func (k *Link) sweep(ctx context.Context, session *handover.Session) {
 	source := k.Ingest.Kafka()
 	listed := source.Metadata()
 	unlisted := session.Store.LanesWhere(source.ID(), func(key claim.Lane) bool { return !listed.Lists(key.From()) })
-	abandoned := slices.DeleteFunc(unlisted, func(key claim.Lane) bool { return k.heldElsewhere(session.Store, key) })
+	abandoned := slices.DeleteFunc(unlisted, func(key claim.Lane) bool { return k.hasLane(key) || k.heldElsewhere(session.Store, key) })
 	histories := k.withoutCopy(ctx, session.Store, abandoned)
 
 	partitions := map[kafka.TopicPartition]kafka.TopicID{}
@@ -55,7 +55,10 @@ func (k *Link) ForgetState(ctx context.Context, topic string, dryRun bool) (bool
 	}
 
 	named := session.Store.LanesWhere(k.Ingest.Kafka().ID(), func(key claim.Lane) bool { return key.Topic == topic })
-	histories := k.withoutCopy(ctx, session.Store, named)
+	histories := k.withoutCopy(ctx, session.Store, slices.DeleteFunc(named, func(key claim.Lane) bool {
+		wouldLeave := dryRun && !k.Ingest.Kafka().Metadata().Lists(key.From())
+		return k.hasLane(key) && !wouldLeave || k.heldElsewhere(session.Store, key)
+	}))
 	if dryRun {
 		return len(histories) > 0, nil
 	}
@@ -63,7 +66,7 @@ func (k *Link) ForgetState(ctx context.Context, topic string, dryRun bool) (bool
 	return len(histories) > 0, session.Store.Sync(ctx)
 }
 
-// withoutCopy gives the histories of those lanes that this daemon lacks and whose copy is deleted.
+// withoutCopy gives the histories of those lanes whose copy is deleted.
 // They are taken before the brokers are asked, so a claim on a new copy is never among them.
 func (k *Link) withoutCopy(ctx context.Context, store *state.Store, lanes []claim.Lane) []*claim.History {
 	meta := k.cluster.Metadata()
@@ -73,7 +76,7 @@ func (k *Link) withoutCopy(ctx context.Context, store *state.Store, lanes []clai
 	for _, key := range lanes {
 		newest, claimed := store.Newest(key)
 		topic := meta.Topics[key.TargetTopic]
-		if topic != nil && !topic.ID.Differs(newest.TargetID) || k.hasLane(key) {
+		if topic != nil && !topic.ID.Differs(newest.TargetID) {
 			continue
 		}
 

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -44,6 +45,29 @@ type lookup struct {
 	offsets kafka.Commits
 	err     error
 	at      time.Time
+	// topicIDs has the topics that the offsets are of, as first listed. checked last listed them.
+	topicIDs map[string]kafka.TopicID
+	checked  *kafka.Metadata
+}
+
+// dropReplaced leaves out the offsets of topics that have been created again since the lookup.
+func (l *lookup) dropReplaced(source *kafka.Metadata) {
+	if source == l.checked {
+		return
+	}
+	l.checked = source
+
+	l.offsets = maps.Clone(l.offsets) // a caller may still be reading the old map
+	for tp := range l.offsets {
+		topic := source.Topics[tp.Topic]
+		if topic == nil {
+			continue
+		}
+		l.topicIDs[tp.Topic] = cmp.Or(l.topicIDs[tp.Topic], topic.ID)
+		if topic.ID.Differs(l.topicIDs[tp.Topic]) {
+			delete(l.offsets, tp)
+		}
+	}
 }
 
 // StoredOffsets gives the offsets that a mirror's `start` names, once their owner has stopped.
@@ -53,13 +77,15 @@ func (p *Predecessor) StoredOffsets(ctx context.Context, m *config.Mirror) (kafk
 
 	last := p.lookups[m]
 	if last.at.IsZero() || last.err != nil && time.Since(last.at) > retryLookupAfter {
+		last = lookup{topicIDs: map[string]kafka.TopicID{}}
 		last.offsets, last.err = p.read(ctx, m)
 		last.at = time.Now()
-		if p.lookups == nil {
-			p.lookups = map[*config.Mirror]lookup{}
-		}
-		p.lookups[m] = last
 	}
+	last.dropReplaced(p.Source.Kafka().Metadata())
+	if p.lookups == nil {
+		p.lookups = map[*config.Mirror]lookup{}
+	}
+	p.lookups[m] = last
 
 	if last.err != nil {
 		return nil, awaitPredecessor(last.err)
@@ -93,6 +119,18 @@ func (p *Predecessor) read(ctx context.Context, m *config.Mirror) (kafka.Commits
 		return Reader{Target: p.Target, Workspaces: p.Workspaces, MM2: m.MM2}.Offsets(ctx)
 	}
 	return cluster.GroupCommits(ctx, group)
+}
+
+// TargetEnds gives where some lanes' target partitions end. One that its topic lacks ends at 0.
+func (p *Predecessor) TargetEnds(ctx context.Context, lanes []*lane.Lane) map[kafka.TopicPartition]kafka.Offset {
+	var partitions []kafka.TopicPartition
+	meta := p.Target.Metadata()
+	for _, l := range lanes {
+		if meta.Topics[l.To.Topic] == nil || meta.Lists(l.To) {
+			partitions = append(partitions, l.To)
+		}
+	}
+	return p.Target.Offsets(ctx, partitions, kafka.End)
 }
 
 // AwaitStop implements lane.Predecessor.

@@ -55,9 +55,6 @@ func (p *partition) releaseSegments(log *spool.Log, least ingest.Need) error {
 		}
 
 		upTo = min(upTo, max(start, p.expired[log]))
-		if upTo == start {
-			return nil
-		}
 	}
 
 	if upTo < 0 {

@@ -44,6 +44,11 @@ func (s *Service) forget(ctx context.Context, c control.ForgetCommand, out *cont
 	out.Bytes = t.bytes()
 	out.Undelivered = t.undelivered()
 	out.Losses = t.unacknowledged()
+	if t.retains() {
+		out.RetainedBy = t.partitions[0].Policy().Name
+	}
+	contact := s.source.Contact()
+	out.SourceSilent = !contact.Succeeded || contact.Err != nil
 
 	if err := refusal(c, out); err != nil || c.DryRun {
 		return err
@@ -94,6 +99,8 @@ func refusal(c control.ForgetCommand, out *control.Forgotten) error {
 		return nil
 	case out.Undelivered > 0:
 		return fmt.Errorf("%d offsets are not delivered, and the spool may have their only copy; add --force to drop them", out.Undelivered)
+	case out.SourceSilent:
+		return errors.New("the source does not answer, and may still have the topic; wait for it, or add --force")
 	case out.Losses > 0:
 		return errors.New("it has losses that nobody has acknowledged; run `mirrord lane acknowledge` first, or add --force")
 	default:

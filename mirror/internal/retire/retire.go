@@ -159,6 +159,13 @@ func (s *Service) drop(t *topic) error {
 	if err := s.source.Drop(t.name, t.partitions); err != nil {
 		return fmt.Errorf("delete topic %s from the spool: %w", t.name, err)
 	}
+
+	// A kill can have left the checkpoints of lanes that were never made again.
+	if s.source.Topic(t.name).Partitions == 0 {
+		for _, k := range s.links {
+			k.ForgetCheckpoints(t.name)
+		}
+	}
 	return nil
 }
 

@@ -71,17 +71,15 @@ func bytesOf(logs []*spool.Log) (total int64) {
 	return total
 }
 
-// Findings names the topics that take up room.
+// Findings names the topics.
 func (u *Unselected) Findings() []status.Finding {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 
 	var all []status.Finding
 	for _, name := range u.names() {
-		if bytes := bytesOf(u.logs[name]); bytes > 0 {
-			text := fmt.Sprintf("no mirror selects the topic, and the spool keeps %d bytes of it", bytes)
-			all = append(all, keptFinding(name.source, name.topic, text))
-		}
+		text := fmt.Sprintf("no mirror selects the topic, and the spool keeps its directories with %d bytes", bytesOf(u.logs[name]))
+		all = append(all, keptFinding(name.source, name.topic, text))
 	}
 	return all
 }

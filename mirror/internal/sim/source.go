@@ -164,5 +164,6 @@ func (s spooled) After(*spool.Log) *spool.Log           { return nil }
 func (s spooled) ListedTopicID() (kafka.TopicID, bool)  { return "", true }
 func (s spooled) Contact() ingest.Contact               { return ingest.Contact{Tried: true, Succeeded: true} }
 func (s spooled) Arrival(*spool.Log, int64) ingest.Span { return ingest.Span{} }
+func (s spooled) Backdate(int64, time.Time)             {}
 func (s spooled) Release()                              {}
 func (s spooled) Unsubscribe(ingest.Subscriber)         {}
