@@ -135,8 +135,8 @@ func (s *service) run(ctx context.Context, cfg *config.Config, once bool) (err e
 			return err
 		}
 
-		if next != s.cfg {
-			if failure := s.replace(next); failure != nil {
+		if !next.spoolRemoved {
+			if failure := s.replace(next.cfg); failure != nil {
 				return errors.Join(err, failure)
 			}
 			continue
@@ -208,9 +208,14 @@ func (s *service) commands() http.Handler {
 	return mux
 }
 
-// mirror runs the daemon until it ends, or until a reload gives the next configuration. If the
-// spool is removed, that is the present one.
-func (s *service) mirror(ctx context.Context, once bool) (next *config.Config, err error) {
+// restart is why a daemon must make way for another: a new configuration, or a removed spool.
+type restart struct {
+	cfg          *config.Config
+	spoolRemoved bool
+}
+
+// mirror runs the daemon until it ends, which gives nil, or needs a restart.
+func (s *service) mirror(ctx context.Context, once bool) (next *restart, err error) {
 	running, stop := context.WithCancel(ctx)
 	var wg sync.WaitGroup
 	wg.Go(func() { metrics.Push(running, s, s.cfg.Metrics, s.log) })
@@ -222,9 +227,11 @@ func (s *service) mirror(ctx context.Context, once bool) (next *config.Config, e
 	for next == nil && running.Err() == nil {
 		select {
 		case <-s.hangUps:
-			next = s.reload(once)
+			if cfg := s.reload(once); cfg != nil {
+				next = &restart{cfg: cfg}
+			}
 		case <-s.daemon.SpoolRemoved():
-			next = s.cfg
+			next = &restart{spoolRemoved: true}
 		case <-running.Done():
 		}
 	}
