@@ -221,7 +221,7 @@ func TestNothingIsForgottenUnforcedWhileTheSourceIsSilent(t *testing.T) {
 	s.runOnce().expect(0)
 
 	s.east.proxy.Down()
-	s.start()
+	s.start().awaitLog("msg=started")
 	s.command("lane", "forget", "--topic", tp.name, "--dry-run").expect(0, "only with --force", "class archived retains")
 	s.command("lane", "forget", "--topic", tp.name).expect(1, "the source does not answer")
 	check(t, wantEqual("directories", len(s.directoriesOf(tp)), 1))
@@ -289,7 +289,9 @@ func TestATopicThatNoMirrorSelectsIsKeptUntilItIsForgotten(t *testing.T) {
 
 	// The source still has the topic, so only an operator can say that its state may go.
 	s.west.deleteTopic(dropped.name)
-	s.command(forget...).expect(0, "The copy on west is deleted")
+	await(t, func() error { // until the first daemon, whose claims are open, has been silent for long enough
+		return wantText(s.command(forget...).expect(0).stdout, "The copy on west is deleted")
+	})
 	s.awaitNoState(dropped.name)
 	translate(s.west, dropped.name, 0, []int64{5}).expect(3, "no record of such a partition")
 }

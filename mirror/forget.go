@@ -29,7 +29,7 @@ func (d *Daemon) Forget(ctx context.Context, c ForgetCommand) []Forgotten {
 				out.Error = err.Error()
 			}
 		}
-		if found || len(out.StateRemoved) > 0 || out.Error != "" {
+		if found || len(out.StateRemoved)+len(out.StateInUse) > 0 || out.Error != "" {
 			all = append(all, out)
 		}
 	}

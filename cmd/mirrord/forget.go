@@ -65,6 +65,9 @@ func printForgotten(w io.Writer, c control.ForgetCommand, all []control.Forgotte
 		for _, target := range f.StateRemoved {
 			fmt.Fprintf(w, "The copy on %s is deleted, so its offset map and saved offsets go too.\n", target)
 		}
+		for _, target := range f.StateInUse {
+			fmt.Fprintf(w, "Its state on %s stays, since another daemon may have its lanes. Run this there or, if that has ended, again in 20 s.\n", target)
+		}
 		for _, target := range f.Unreachable {
 			fmt.Fprintf(w, "%s does not answer. If its copy is deleted, run this again when it is back.\n", target)
 		}

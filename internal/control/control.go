@@ -85,5 +85,7 @@ type Forgotten struct {
 	// StateRemoved has the targets whose copy is deleted, and Unreachable those that could not be asked.
 	StateRemoved []string `json:"state_removed,omitempty"`
 	Unreachable  []string `json:"unreachable,omitempty"`
-	Error        string   `json:"error,omitempty"`
+	// StateInUse has those whose copy is deleted too, where another daemon may still have the lanes.
+	StateInUse []string `json:"state_in_use,omitempty"`
+	Error      string   `json:"error,omitempty"`
 }

@@ -158,7 +158,11 @@ func (s *Service) listen(store *state.Store) {
 		if started {
 			l.Follow(current.Position)
 		}
-		remote[l] = s.remoteStatus(l, current, h)
+		shown := s.remoteStatus(l, current, h)
+		if shown.NextOffset != nil && shown.LagRecords != nil {
+			s.Source.HearOfEnd(l.From, *shown.NextOffset+*shown.LagRecords)
+		}
+		remote[l] = shown
 	}
 
 	s.mu.Lock()

@@ -49,6 +49,7 @@ type Partition struct {
 	recovered   bool         // an earlier run knew it
 	seenBefore  int64        // and last saw it then
 	newest      atomic.Int64 // the time of the last batch fetched
+	heardEnd    atomic.Int64 // by another daemon of the fleet
 
 	fetching atomic.Bool // some subscriber wants it
 	fetcher  atomic.Pointer[fetcher]
@@ -215,6 +216,7 @@ func (p *Partition) beginGeneration(topicID kafka.TopicID, fork, start int64) er
 	p.view = View{}
 	p.last = fingerprint{}
 	p.undated = undated{}
+	p.heardEnd.Store(0)
 	p.mu.Unlock()
 
 	p.wake()

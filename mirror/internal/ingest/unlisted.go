@@ -76,7 +76,7 @@ func (p *Partition) goneFor(agreed bool) time.Duration {
 // then a gap, which each lane records as a loss.
 func (p *Partition) markDeleted() error {
 	latest := p.Latest()
-	known := p.lastKnownEnd()
+	known := max(p.lastSeenEnd(), p.heardEnd.Load())
 
 	if latest != nil && p.fetching.Load() {
 		if _, end := latest.Range(); end < known {
@@ -98,8 +98,16 @@ func (p *Partition) markDeleted() error {
 	return nil
 }
 
-// lastKnownEnd goes by an earlier run if this one has never seen the partition.
-func (p *Partition) lastKnownEnd() int64 {
+// HearOfEnd takes in where the daemon that fetches a partition has seen it end. We look only once a
+// refresh, and must know what is lost if the topic is deleted and that daemon dies.
+func (s *Source) HearOfEnd(tp kafka.TopicPartition, end int64) {
+	if p := s.partition(tp); p != nil {
+		p.heardEnd.Store(end)
+	}
+}
+
+// lastSeenEnd goes by an earlier run if this one has never seen the partition.
+func (p *Partition) lastSeenEnd() int64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 

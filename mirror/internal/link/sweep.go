@@ -40,30 +40,48 @@ func (k *Link) sweep(ctx context.Context, session *handover.Session) {
 	k.removeState(session, slices.DeleteFunc(histories, func(h *claim.History) bool { return objections[h.Lane.From()] != nil }))
 }
 
+// StateFate is what becomes of a topic's state on a target.
+type StateFate int
+
+// The fates.
+const (
+	// StateUntouched says that there is none, or that the copy exists.
+	StateUntouched StateFate = iota
+	StateRemoved
+	// StateInUse says that the copy is deleted, but another daemon may still have its lanes.
+	StateInUse
+)
+
 // ForgetState removes a topic's lanes from the state topic if their copy is deleted, whatever
-// has become of the source's topic. It reports whether there were any.
-func (k *Link) ForgetState(ctx context.Context, topic string, dryRun bool) (bool, error) {
+// has become of the source's topic.
+func (k *Link) ForgetState(ctx context.Context, topic string, dryRun bool) (StateFate, error) {
 	session, err := k.env.Target.Connect(ctx)
 	if err != nil {
-		return false, err
+		return StateUntouched, err
 	}
 	if _, err := k.cluster.Refresh(ctx); err != nil {
-		return false, err
+		return StateUntouched, err
 	}
 	if err := session.Store.Sync(ctx); err != nil {
-		return false, err
+		return StateUntouched, err
 	}
 
 	named := session.Store.LanesWhere(k.Ingest.Kafka().ID(), func(key claim.Lane) bool { return key.Topic == topic })
 	histories := k.withoutCopy(ctx, session.Store, slices.DeleteFunc(named, func(key claim.Lane) bool {
 		wouldLeave := dryRun && !k.Ingest.Kafka().Metadata().Lists(key.From())
-		return k.hasLane(key) && !wouldLeave || k.heldElsewhere(session.Store, key)
+		return k.hasLane(key) && !wouldLeave
 	}))
-	if dryRun {
-		return len(histories) > 0, nil
+
+	switch {
+	case len(histories) == 0:
+		return StateUntouched, nil
+	case slices.ContainsFunc(histories, func(h *claim.History) bool { return k.heldElsewhere(session.Store, h.Lane) }):
+		return StateInUse, nil
+	case dryRun:
+		return StateRemoved, nil
 	}
 	k.removeState(session, histories)
-	return len(histories) > 0, session.Store.Sync(ctx)
+	return StateRemoved, session.Store.Sync(ctx)
 }
 
 // withoutCopy gives the histories of those lanes whose copy is deleted.

@@ -10,6 +10,7 @@ import (
 
 	"mirrord/internal/control"
 	"mirrord/mirror/internal/ingest"
+	"mirrord/mirror/internal/link"
 )
 
 // Forget drops a topic that the source does not list, be it deleted, hidden or out of reach.
@@ -81,12 +82,16 @@ func (s *Service) ForgetRest(ctx context.Context, c control.ForgetCommand, out *
 			out.Unreachable = append(out.Unreachable, k.Target)
 			continue
 		}
-		removed, err := k.ForgetState(ctx, c.Topic, c.DryRun)
+		fate, err := k.ForgetState(ctx, c.Topic, c.DryRun)
 		if err != nil {
 			return fmt.Errorf("remove its state from target %s: %w", k.Target, err)
 		}
-		if removed {
+		switch fate {
+		case link.StateRemoved:
 			out.StateRemoved = append(out.StateRemoved, k.Target)
+		case link.StateInUse:
+			out.StateInUse = append(out.StateInUse, k.Target)
+		case link.StateUntouched:
 		}
 	}
 	return nil
