@@ -16,6 +16,7 @@ import (
 
 	"mirrord/e2e/internal/broker"
 	"mirrord/e2e/internal/proxy"
+	"mirrord/internal/status"
 )
 
 // fault befalls a daemon that has delivered ten records.
@@ -56,8 +57,22 @@ func (s *subject) writeOversized() {
 	s.tp.send(s.tp.padded(0, 1, 50_000)...)
 }
 
-func (s *subject) denial() *kadm.ACLBuilder {
-	return literal().Topics(s.tp.name).Deny("User:ANONYMOUS").DenyHosts("*").Operations(kadm.OpRead)
+func (s *subject) denial(operation kadm.ACLOperation) *kadm.ACLBuilder {
+	return literal().Topics(s.tp.name).Deny("User:ANONYMOUS").DenyHosts("*").Operations(operation)
+}
+
+// deny allows the rest, since a topic with any ACL is no longer open to all.
+func (s *subject) deny(operation kadm.ACLOperation) {
+	allowance := literal().Topics(s.tp.name).Allow("User:ANONYMOUS").AllowHosts("*").Operations(kadm.OpAll)
+	for _, acl := range []*kadm.ACLBuilder{allowance, s.denial(operation)} {
+		_, err := s.east.admin.CreateACLs(s.t.Context(), acl)
+		check(s.t, err)
+	}
+}
+
+func (s *subject) lift(operation kadm.ACLOperation) {
+	_, err := s.east.admin.DeleteACLs(s.t.Context(), s.denial(operation))
+	check(s.t, err)
 }
 
 func harmlessFaults() []fault {
@@ -151,20 +166,24 @@ func stallingFaults() []fault {
 			},
 		},
 		{
-			name: "the source denies Read", alerts: "LanesBlocked LagUnknown", mayAlert: behind,
+			name: "the source denies Read", alerts: "LanesBlocked " + behind, mayAlert: "LagUnknown",
 			harm: func(s *subject) {
-				allowance := literal().Topics(s.tp.name).Allow("User:ANONYMOUS").AllowHosts("*").Operations(kadm.OpAll)
-				for _, acl := range []*kadm.ACLBuilder{allowance, s.denial()} {
-					_, err := s.east.admin.CreateACLs(s.t.Context(), acl)
-					check(s.t, err)
-				}
-				s.d.awaitLog("TOPIC_AUTHORIZATION_FAILED")
+				s.deny(kadm.OpRead)
+				s.d.awaitState(s.tp, 0, status.Blocked, "grant Read")
 				s.tp.fill(10)
 			},
-			heal: func(s *subject) {
-				_, err := s.east.admin.DeleteACLs(s.t.Context(), s.denial())
-				check(s.t, err)
+			heal: func(s *subject) { s.lift(kadm.OpRead) },
+		},
+		{
+			name: "the source hides the topic", alerts: "LanesBlocked LagUnknown", mayAlert: behind,
+			harm: func(s *subject) {
+				s.d.stop(0)
+				s.tp.fill(10) // which the test may not do afterwards
+				s.deny(kadm.OpAll)
+				await(s.t, func() error { return wantEqual("listed", s.east.hasTopic(s.tp.name), false) })
+				restart(s)
 			},
+			heal: func(s *subject) { s.lift(kadm.OpAll) },
 		},
 		{
 			name: "the target refuses a record", harm: (*subject).writeOversized, alerts: "LanesBlocked " + behind, mayAlert: "SettingsDrift",

@@ -185,13 +185,13 @@ func TestNoSurfaceIsGreenWhileTheCopyIsWrongOrStalled(t *testing.T) {
 	if !*withAlerts {
 		t.Skip("takes ten minutes (make alerts)")
 	}
-	patience = 8 * time.Minute
 	subjects := startSubjects(t)
 	alerts := startPrometheus(t, subjects)
 
 	for _, s := range subjects {
 		s.harm(s)
 	}
+	patience = 5 * time.Minute
 	alerts.awaitAlerts(subjects, func(s *subject, firing []string) error {
 		if s.again != nil {
 			s.again(s, firing)
