@@ -101,6 +101,25 @@ func (c *churn) footprint() map[string]float64 {
 	}
 }
 
+// footprintAtRest gives each figure's median over a minute, since memory swings with the collector.
+func (c *churn) footprintAtRest() map[string]float64 {
+	const looks = 13
+	all := map[string][]float64{}
+	for range looks {
+		time.Sleep(5 * time.Second)
+		for name, value := range c.footprint() {
+			all[name] = append(all[name], value)
+		}
+	}
+
+	medians := map[string]float64{}
+	for name, values := range all {
+		slices.Sort(values)
+		medians[name] = values[looks/2]
+	}
+	return medians
+}
+
 func TestSoakOfTopicsAndGroupsThatComeAndGo(t *testing.T) {
 	needsRealKafka(t, "it is about how Kafka deletes")
 	if *churned < churnWave {
@@ -111,7 +130,7 @@ func TestSoakOfTopicsAndGroupsThatComeAndGo(t *testing.T) {
 	c := &churn{scene: s, d: s.start(), producer: s.east.client()}
 	c.come("standing", churnWave)
 	s.awaitStatus(0)
-	before := c.footprint()
+	before := c.footprintAtRest()
 
 	for wave := range *churned / churnWave {
 		c.leave(c.come(fmt.Sprint("wave", wave), churnWave))
@@ -126,8 +145,7 @@ func TestSoakOfTopicsAndGroupsThatComeAndGo(t *testing.T) {
 		}
 	}()
 	await(t, func() (err error) {
-		time.Sleep(5 * time.Second) // scrapes take memory too
-		after = c.footprint()
+		after = c.footprintAtRest()
 		for name, began := range before {
 			err = errors.Join(err, wantEqual(fmt.Sprintf("%s, from %.0f to %.0f, are flat", name, began, after[name]), after[name] <= began*churnSlack, true))
 		}
