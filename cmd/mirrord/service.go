@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/debug"
 	"sync"
 	"syscall"
@@ -86,12 +87,26 @@ func (s *service) open(cfg *config.Config) error {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(60) // copying makes little garbage, so a tight heap costs little
 	}
+	sampleAllocations(cfg.HTTP.Profiling)
+
 	daemon, err := mirror.Open(cfg, s.log)
 	if err == nil {
 		s.daemon, s.cfg, s.about.ConfigHash = daemon, cfg, cfg.Hash()
 		daemon.Leave(s.leaving)
 	}
 	return err
+}
+
+// allocationSampling is the runtime's own, from GODEBUG or its default.
+var allocationSampling = runtime.MemProfileRate
+
+// sampleAllocations turns the heap profile off while nobody can read it, since its records
+// are never freed.
+func sampleAllocations(on bool) {
+	runtime.MemProfileRate = 0
+	if on {
+		runtime.MemProfileRate = allocationSampling
+	}
 }
 
 // tell informs systemd, if it is listening.

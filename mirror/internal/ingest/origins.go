@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 
 	"mirrord/internal/kafka"
@@ -119,4 +120,10 @@ func (o *Origins) judge(store *state.Store, w writer) (echo bool, err error) {
 	}
 	o.verdicts[w] = echo
 	return echo, nil
+}
+
+func (o *Origins) forget(topic string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	maps.DeleteFunc(o.verdicts, func(w writer, _ bool) bool { return w.topic == topic })
 }

@@ -150,6 +150,7 @@ func (s *Source) ForgetUnselected(topic string) error {
 
 func (s *Source) forgetTopic(topic string) {
 	s.notices.Forget("tombstones "+topic, "oversized "+topic)
+	s.Origins.forget(topic)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()

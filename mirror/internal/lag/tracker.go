@@ -98,8 +98,11 @@ func (t *Tracker) Each(visit func(*lane.Lane, status.Lane)) {
 	}
 }
 
-// statusOf reuses the memory of an earlier report.
+// statusOf reuses the memory of an earlier report, unless that was of far more lanes.
 func (t *Tracker) statusOf(report []status.Lane, lanes []*tracked) []status.Lane {
+	if cap(report) > 2*len(lanes) {
+		report = nil
+	}
 	report = slices.Grow(report[:0], len(lanes))
 	for _, l := range lanes {
 		report = append(report, t.status(l))

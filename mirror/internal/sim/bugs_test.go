@@ -122,6 +122,10 @@ var bugs = []bug{
 			file: "claim/takeover.go",
 			old:  "p.Epoch > newest.ID.Producer.Epoch",
 			new:  "p.Epoch >= newest.ID.Producer.Epoch",
+		}, {
+			file: "handover/claimer.go",
+			old:  "return store.HasServed(r.Lane, c.epoch.Producer)",
+			new:  "return false",
 		}},
 	},
 	{

@@ -52,6 +52,7 @@ func (q *deliveries) pop() *lane.Delivery {
 	defer q.mu.Unlock()
 
 	d := q.ready[0]
+	q.ready[0] = nil
 	q.ready = q.ready[1:]
 	q.held[d] = false
 	return d

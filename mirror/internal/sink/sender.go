@@ -147,6 +147,7 @@ func (s *sender) newRequest() *request {
 	r := s.spare[n-1]
 	s.spare = s.spare[:n-1]
 	r.Batches = r.Batches[:0]
+	clear(r.flights) // or they would keep removed lanes in memory
 	r.flights = r.flights[:0]
 	r.err = nil
 	return r
