@@ -31,10 +31,14 @@ pin: ## records this checkout as the release NAME; BINARY=/usr/bin/mirrord runs 
 	unshare --uts sh -c 'hostname release && go test ./e2e -count 1 -real -run "TestRecordStoredData|TestCompat" \
 		-skip TestCompatStoredData -pin "$(NAME)" -binary "$(BINARY)"'
 
+# These are slow under the race detector, and run one goroutine at a time.
+SEQUENTIAL_PACKAGES := filter|config|sim
+SEQUENTIAL_TESTS := AtEveryCall|TenThousand|TestEachShare|TestOnlyWhatANewcomer|TestEachRule|TestCompatFlags
+
 race race-build: export CGO_ENABLED := 1
-race: race-build ## the same under the race detector, the daemon included; patterns, configuration and the simulator run one goroutine at a time
-	go test -race $$(go list ./... | grep -Ev '/(e2e|filter|config|sim)$$')
-	CGO_ENABLED=0 GORACE=atexit_sleep_ms=0 go test ./e2e -parallel 4 -race-binary
+race: race-build ## the tests under the race detector, the daemon included
+	go test -race -skip '$(SEQUENTIAL_TESTS)' $$(go list ./... | grep -Ev '/(e2e|$(SEQUENTIAL_PACKAGES))$$')
+	CGO_ENABLED=0 GORACE=atexit_sleep_ms=0 go test ./e2e -skip '$(SEQUENTIAL_TESTS)' -parallel 6 -race-binary
 
 race-build:
 	go build -race ./...
