@@ -14,6 +14,7 @@ import (
 	"mirrord/internal/pause"
 	"mirrord/internal/status"
 	"mirrord/mirror/internal/claim"
+	"mirrord/mirror/internal/preflight"
 	"mirrord/spool"
 )
 
@@ -31,8 +32,24 @@ func (d *Daemon) Status() status.Report {
 	for i, source := range d.sources {
 		report.Findings = slices.Concat(report.Findings, source.Findings(), d.retirement[i].Findings())
 	}
-	report.Findings = append(report.Findings, d.unselected.Findings()...)
+	report.Findings = slices.Concat(report.Findings, d.unselected.Findings(), d.unusedClasses(), preflight.IgnoredKeys(d.cfg))
 	return report
+}
+
+func (d *Daemon) unusedClasses() []status.Finding {
+	if len(d.cfg.Classes) == 0 {
+		return nil
+	}
+	used := map[string]bool{}
+	for _, source := range d.sources {
+		if !source.Contact().Succeeded {
+			return nil // the topics are not all known
+		}
+		for _, p := range source.Partitions() {
+			used[p.Policy().Name] = true
+		}
+	}
+	return preflight.UnusedClasses(d.cfg, used)
 }
 
 func (d *Daemon) spooledTopics() []status.Topic {

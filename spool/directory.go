@@ -1,13 +1,17 @@
 package spool
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"mirrord/internal/vfs"
 )
@@ -61,12 +65,47 @@ func (s *Spool) makeEmpty(root string) error {
 		return err
 	}
 	names, err := s.disk.List(root)
+	return cmp.Or(checkEmpty(root, names), err)
+}
+
+func checkEmpty(root string, names []string) error {
 	for _, name := range names {
 		if name != lockName && name != lostAndFound && name != formatName+vfs.TempSuffix {
 			return fmt.Errorf("%s is not a spool and holds %q; choose an empty directory", root, name)
 		}
 	}
-	return err
+	return nil
+}
+
+// CheckDir reports why this process could not keep a spool in a directory. It changes nothing.
+func CheckDir(dir string) error {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return checkWritable(dir)
+	} else if err != nil {
+		return err
+	}
+
+	var names []string
+	for _, entry := range entries {
+		names = append(names, entry.Name())
+	}
+	if slices.Contains(names, formatName) {
+		return checkWritable(dir)
+	}
+	return cmp.Or(checkEmpty(dir, names), checkWritable(dir))
+}
+
+// checkWritable looks at a directory or, if that is missing, at the one in which it would be made.
+func checkWritable(dir string) error {
+	err := unix.Access(dir, unix.W_OK)
+	if parent := filepath.Dir(dir); errors.Is(err, fs.ErrNotExist) && parent != dir {
+		return checkWritable(parent)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot write to %s: %w; run this as the daemon's user, or choose another directory", dir, err)
+	}
+	return nil
 }
 
 // dirsNote lists the other directories that have held logs, so that those are

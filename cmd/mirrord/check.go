@@ -36,6 +36,7 @@ func newCheck() *cobra.Command {
 		result := checked{Config: cfg.Hash(), Keys: cfg.Keys}
 		if !offline {
 			result.Preflight = mirror.Check(cmd.Context(), cfg)
+			result.Findings = append(result.Findings, checkSpoolDirs(cfg)...)
 		}
 
 		if err := checkSpool(cfg); err != nil {
@@ -52,6 +53,16 @@ func newCheck() *cobra.Command {
 	cmd.Flags().BoolVar(&offline, "offline", false, "check the files alone, without the network")
 	cmd.Flags().BoolVar(&printOnly, "print", false, "print the equivalent YAML, with secrets hidden, and nothing else")
 	return cmd
+}
+
+// checkSpoolDirs is left out offline, since a file may be checked far from where it will run.
+func checkSpoolDirs(cfg *config.Config) (all []status.Finding) {
+	for _, dir := range append(cfg.SpoolDirs(), cfg.Spool.Dir) {
+		if err := spool.CheckDir(dir); err != nil {
+			all = append(all, status.Finding{Kind: "spool", Subject: dir, Text: err.Error()})
+		}
+	}
+	return all
 }
 
 // checkSpool makes sure that this release can read a spool that exists.

@@ -50,6 +50,9 @@ func newVerify() *cobra.Command {
 			return cannotTell(errors.New("no record could be compared, since the offset map leads from none that the source has to one that the target has"))
 		}
 
+		if expired := total(all).Expired; expired > 0 {
+			cmd.PrintErrf("Warning: %d records that the source still has were not compared, since the target has removed them.\n", expired)
+		}
 		return printCaveats(cmd, cfg, opt.Scope)
 	})
 	addScopeFlags(cmd, &opt.Scope)
@@ -65,6 +68,7 @@ func total(all []status.Comparison) (sum status.Comparison) {
 		sum.Different += c.Different
 		sum.Deleted += c.Deleted
 		sum.Undelivered += c.Undelivered
+		sum.Expired += c.Expired
 		sum.Unmapped += c.Unmapped
 	}
 	return sum

@@ -54,7 +54,9 @@ type Choice struct {
 // The kinds of finding that a daemon has too.
 const (
 	KindACL       = "ACL"
+	KindConfig    = "config"
 	KindKept      = "kept"
+	KindReplicas  = "replicas"
 	KindMemory    = "memory"
 	KindRetention = "retention"
 	KindSelection = "selection"
@@ -73,4 +75,10 @@ type Preflight struct {
 	Clusters []Cluster `json:"clusters"`
 	Topics   []Choice  `json:"topics"`
 	Findings []Finding `json:"findings"`
+}
+
+// UnreadConfigs warns of a topic whose configs a cluster does not give.
+func UnreadConfigs(topic, cluster string, cause error) Finding {
+	text := "its topic configs cannot be read, so they are not synced and it is unknown whether the copy keeps as much: " + cause.Error()
+	return Finding{Warning: true, Kind: KindConfig, Subject: topic + " on " + cluster, Text: text}
 }

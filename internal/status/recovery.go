@@ -100,6 +100,8 @@ type Comparison struct {
 	Equal    int64 `json:"equal"`
 	// Excused counts records that compaction, retention or a recorded loss explains.
 	Excused int64 `json:"excused"`
+	// Expired counts, among those, the records that the source still has and the target has removed.
+	Expired int64 `json:"expired"`
 	// Different counts the differences, of which First has the first few.
 	Different int64    `json:"different"`
 	First     []string `json:"first,omitempty"`

@@ -58,7 +58,6 @@ type audit struct {
 	awaited        map[uint64]int64   // the offsets of absent records, by key
 	suspects       map[uint64]suspect // by key
 	deleted        DeletedKeys
-	expired        int64 // records that only the target's retention has removed
 	// afterCleaned says that the target's cleaner has removed the last record of the map that was
 	// looked at. The map may then have dropped the places of those that follow.
 	afterCleaned bool
@@ -97,10 +96,10 @@ func (l Lane) CompareKeys(ctx context.Context) (status.Comparison, DeletedKeys) 
 func (a *audit) uncompared() error {
 	const removed = "the target has removed %d records that the source still has"
 	switch {
-	case a.expired > 0 && a.KeepsLess != "":
-		return fmt.Errorf(removed+": %s", a.expired, a.KeepsLess)
-	case a.expired > 0 && a.Equal == 0:
-		return fmt.Errorf(removed+", and no other is left to compare", a.expired)
+	case a.Expired > 0 && a.KeepsLess != "":
+		return fmt.Errorf(removed+": %s", a.Expired, a.KeepsLess)
+	case a.Expired > 0 && a.Equal == 0:
+		return fmt.Errorf(removed+", and no other is left to compare", a.Expired)
 	default:
 		return nil
 	}
@@ -246,7 +245,7 @@ func (a *audit) pair(ctx context.Context, source, target int64) {
 		a.absent(a.Target.Compacted)
 	case onSource && target < a.target.Span.Start:
 		a.Excused++
-		a.expired++
+		a.Expired++
 	case onSource || a.afterCleaned || a.Source.Compacted || source < a.source.Span.Start:
 		a.Excused++
 		if onTarget {
@@ -283,7 +282,7 @@ func (a *audit) supersede() {
 	}
 	if key, _, _ := a.source.KeyValue(); key != nil {
 		hash := maphash.Bytes(a.seed, key)
-		delete(a.suspects, hash)
+		a.clearSuspect(hash, a.source.Offset)
 		if offset, awaited := a.awaited[hash]; awaited && offset < a.source.Offset {
 			delete(a.awaited, hash)
 			a.Excused++

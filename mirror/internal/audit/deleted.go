@@ -79,6 +79,13 @@ func (a *audit) addSuspect(hash uint64, s suspect) {
 	a.suspects[hash] = s
 }
 
+// clearSuspect takes in a record of the source with the key. A lost tombstone does not clear itself.
+func (a *audit) clearSuspect(hash uint64, offset int64) {
+	if s := a.suspects[hash]; !s.lostTombstone || offset > s.source {
+		delete(a.suspects, hash)
+	}
+}
+
 // settleSuspects reads both sides again, to their present ends and with every producer's
 // records. The cleaners may have gone on meanwhile, and the comparison may have ended earlier.
 func (a *audit) settleSuspects(ctx context.Context, lane claim.Lane) error {
@@ -131,10 +138,7 @@ func (a *audit) clearBySource(ctx context.Context, tp kafka.TopicPartition) erro
 	}
 	clearKey := func(r *batch.Record) error {
 		key, _, err := r.KeyValue()
-		hash := maphash.Bytes(a.seed, key)
-		if s := a.suspects[hash]; !s.lostTombstone || r.Offset > s.source {
-			delete(a.suspects, hash)
-		}
+		a.clearSuspect(maphash.Bytes(a.seed, key), r.Offset)
 		return err
 	}
 

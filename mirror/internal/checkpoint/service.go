@@ -52,6 +52,8 @@ type Service struct {
 	starts map[*lane.Lane]*start
 	// late says that partitions found from now on did not exist at the first start.
 	late bool
+	// ranBefore says that the first start was in an earlier run.
+	ranBefore bool
 }
 
 // Open reads the link's file.
@@ -64,7 +66,7 @@ func Open(opt Options) *Service {
 	if f.Lanes == nil {
 		f.Lanes = map[string]entry{}
 	}
-	return &Service{Options: opt, woken: pause.NewSignal(), file: f, dirty: true, starts: map[*lane.Lane]*start{}, late: f.Began}
+	return &Service{Options: opt, woken: pause.NewSignal(), file: f, dirty: true, starts: map[*lane.Lane]*start{}, late: f.Began, ranBefore: f.Began}
 }
 
 // SavedTargetID is the target's cluster id in the file, or empty.
@@ -72,6 +74,13 @@ func (s *Service) SavedTargetID() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.file.ClusterID
+}
+
+// StartIsSpent reports that the mirror had its first start before this run.
+func (s *Service) StartIsSpent() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.ranBefore || s.file.Inherited
 }
 
 // Saved gives what the file has of a lane. A lane is made from this before it is in the
@@ -142,14 +151,20 @@ func (s *Service) encodeChanged() ([]byte, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
+	filled := false
 	for _, l := range s.Lanes.All() {
 		now := l.Snapshot().Checkpoint
+		filled = filled || now.Filled
 		if saved, known := s.file.Lanes[l.Name()]; !known || !equal(saved.checkpoint(), now) {
 			s.file.Lanes[l.Name()] = entryOf(now)
 			s.dirty = true
 		}
 	}
-	if s.file.ClusterID != targetID {
+
+	// A target that shares the source's id by mistake is told to get another, which must then be accepted.
+	sourceID := s.Source.Kafka().ID()
+	mayBeMistaken := s.file.ClusterID == "" && !filled && (sourceID == "" || sourceID == targetID)
+	if s.file.ClusterID != targetID && !mayBeMistaken {
 		s.file.ClusterID = targetID
 		s.dirty = true
 	}

@@ -107,7 +107,7 @@ func (t *target) prune(ctx context.Context, a audit.Lane, deleted audit.DeletedK
 func (t *target) stillDeleted(ctx context.Context, a audit.Lane, claimed handover.Outcome, deleted audit.DeletedKeys) ([]string, error) {
 	author := claimed.Author
 	if claimed.Unfenced {
-		return nil, errors.New("the target grants no transactional id, so a daemon cannot be fenced; stop the daemon and run this again")
+		return nil, handover.ErrUnfenced // one has started this moment
 	}
 	if author.Hold == claim.Promoted || author.Base < deleted.TargetEnd {
 		return nil, errors.New("the target has changed since the comparison; run this again")

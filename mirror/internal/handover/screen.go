@@ -20,6 +20,9 @@ var (
 	ErrTargetRecreated = errors.New("the target topic was deleted and created again")
 	ErrOtherSource     = errors.New("a different source cluster of the same name has filled the target partition")
 
+	// ErrUnfenced refuses a prune, whose tombstones could land behind a daemon's newer values.
+	ErrUnfenced = errors.New("the target grants no transactional id, so a daemon cannot be fenced; stop the daemon and run this again")
+
 	errNotStarted = errors.New("the partition has not been mirrored yet")
 )
 
@@ -53,6 +56,8 @@ func (c *Claimer) screenOne(ctx context.Context, store *state.Store, r *Request)
 	switch {
 	case known && !onThisTopic(current):
 		return ErrTargetRecreated
+	case r.Prunes && !c.epoch.canFence && store.History(r.Lane).NeedsFence(claim.ID{}):
+		return ErrUnfenced
 	case known:
 		return nil
 	case r.Hold != nil:

@@ -66,8 +66,11 @@ func (s *Source) describe(ctx context.Context, meta *kafka.Metadata, topics []st
 		before, known := s.topics[name]
 		topic := before
 		topic.Partitions = int32(len(meta.Topics[name].Leaders))
-		if described, ok := configs[name]; ok && described.Err == nil {
-			topic.SetConfigs(described)
+		if described, asked := configs[name]; asked {
+			topic.unread = described.Err
+			if described.Err == nil {
+				topic.SetConfigs(described)
+			}
 		}
 		s.topics[name] = topic
 

@@ -31,8 +31,8 @@ func describeOversized(size int) string {
 	return fmt.Sprintf("a batch of %d MiB takes up to four times that while it passes, beyond the memory setting; set memory to %dMiB, or allow for that", mib, 8*mib)
 }
 
-// Findings names the topics that have had such a batch since the start.
-func (s *Source) Findings() []status.Finding {
+// oversizedFindings names the topics that have had such a batch since the start.
+func (s *Source) oversizedFindings() []status.Finding {
 	s.mu.Lock()
 	oversized := map[string]int{}
 	for topic, counts := range s.counts {

@@ -49,7 +49,8 @@ type Partition struct {
 	recovered   bool         // an earlier run knew it
 	seenBefore  int64        // and last saw it then
 	newest      atomic.Int64 // the time of the last batch fetched
-	heardEnd    atomic.Int64 // by another daemon of the fleet
+	heardEnd    atomic.Int64 // from another daemon of the fleet, since we last looked
+	movedAt     atomic.Int64 // when fetching last began or got further, in Unix milliseconds
 
 	fetching atomic.Bool // some subscriber wants it
 	fetcher  atomic.Pointer[fetcher]
@@ -83,6 +84,9 @@ func (p *Partition) ListedTopicID() (id kafka.TopicID, listed bool) {
 	}
 	return topic.ID, true
 }
+
+// Moved is when fetching last began, or got further.
+func (p *Partition) Moved() time.Time { return time.UnixMilli(p.movedAt.Load()) }
 
 // Policy is the partition's life cycle.
 func (p *Partition) Policy() *policy.Policy { return p.policy.Load() }
@@ -143,6 +147,7 @@ func (p *Partition) observe(start, stable, end int64) {
 
 	now := time.Now()
 	p.noteArrival(end, now)
+	p.heardEnd.Store(0)
 
 	v := &p.view
 	if v.Seen.IsZero() {
@@ -216,7 +221,6 @@ func (p *Partition) beginGeneration(topicID kafka.TopicID, fork, start int64) er
 	p.view = View{}
 	p.last = fingerprint{}
 	p.undated = undated{}
-	p.heardEnd.Store(0)
 	p.mu.Unlock()
 
 	p.wake()

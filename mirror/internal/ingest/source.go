@@ -55,6 +55,8 @@ type Topic struct {
 	Cleaning map[string]string `json:"cleaning,omitempty"`
 	// Retired has the partitions that get no lanes, unless the source lists them again.
 	Retired []int32 `json:"retired,omitempty"`
+
+	unread error // why the last look at its configs failed
 }
 
 // Counts is what has happened to a topic in the spool since the start.

@@ -112,6 +112,7 @@ func (f *fetcher) handleBatches(ctx context.Context, a *asked, from int64, got *
 
 	policyErr, spoolErr := a.store(from, kept)
 	if kept.next > from {
+		a.movedAt.Store(time.Now().UnixMilli())
 		a.setLastFetched(a.log, kept.last)
 		a.wake()
 	}

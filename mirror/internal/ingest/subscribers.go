@@ -5,6 +5,7 @@ package ingest
 import (
 	"math"
 	"slices"
+	"time"
 
 	"mirrord/internal/kafka"
 	"mirrord/spool"
@@ -76,6 +77,7 @@ func (p *Partition) Wanted() bool {
 func (p *Partition) SetFetching(on bool) {
 	was := p.fetching.Swap(on)
 	if was != on {
+		p.movedAt.Store(time.Now().UnixMilli())
 		p.source.unbalanced.Raise()
 	}
 }

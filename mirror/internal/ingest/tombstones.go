@@ -38,12 +38,13 @@ func (p *Partition) checkTombstones(log *spool.Log, cleaned int64) error {
 	if cleaned < 0 || retention == nil {
 		return nil
 	}
-	if time.Since(p.earliestArrival(log, cleaned)) <= *retention {
+	end, late := p.overdueUpTo(log, cleaned, *retention)
+	if !late {
 		return nil
 	}
 
 	v := p.View()
-	overdue := &Overdue{Log: log.Identity().ID, From: cleaned, To: max(v.End, cleaned+1)}
+	overdue := &Overdue{Log: log.Identity().ID, From: cleaned, To: end}
 	if known := v.Overdue; known != nil && known.Log == overdue.Log {
 		if cleaned < known.To {
 			return nil
@@ -77,15 +78,17 @@ func (p *Partition) Backdate(end int64, since time.Time) {
 	p.undated.end = max(p.undated.end, end)
 }
 
-func (p *Partition) earliestArrival(log *spool.Log, offset int64) time.Time {
-	seen := time.UnixMilli(p.Arrival(log, offset).From)
+// overdueUpTo reports whether an offset may have waited for longer than retention, and where the
+// offsets end of which that is suspected.
+func (p *Partition) overdueUpTo(log *spool.Log, offset int64, retention time.Duration) (end int64, late bool) {
+	arrived := time.UnixMilli(p.Arrival(log, offset).From)
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if offset < p.undated.end && p.undated.since.Before(seen) {
-		return p.undated.since
+	if time.Since(arrived) > retention {
+		return max(p.view.End, offset+1), true
 	}
-	return seen
+	return p.undated.end, offset < p.undated.end && time.Since(p.undated.since) > retention
 }
 
 func (s *Source) saveOverdue(changed *Partition, overdue *Overdue) error {

@@ -18,6 +18,9 @@ import (
 // slowStart is how long a lane may be starting before that needs a cause.
 const slowStart = 10 * time.Second
 
+// starvedAfter is how long the source may send none of the records that it has, before that needs a cause.
+const starvedAfter = 20 * time.Second
+
 // surroundings is what is known of a lane's two clusters. Each error is nil while all is well.
 type surroundings struct {
 	source ingest.View
@@ -113,4 +116,25 @@ func (s *surroundings) explainRunning(running status.Condition) status.Condition
 		c = running
 	}
 	return c
+}
+
+// explainStarving is for a lane that has its lag. A broker answers with no records, and no error,
+// over a quota or while it waits for tiered storage.
+func (t *Tracker) explainStarving(l *tracked, s *status.Lane) {
+	waiting := s.IngestLagSeconds != nil && *s.IngestLagSeconds > starvedAfter.Seconds() && *s.DrainLagRecords == 0
+	moved := l.partition.Moved()
+	if s.State != status.Running || !waiting || time.Since(moved) < starvedAfter {
+		return
+	}
+
+	s.Condition = status.Condition{
+		State:  status.Waiting,
+		Since:  moved,
+		Cause:  "the source has more records, and answers fetches without them",
+		Remedy: "look at the source's load, its quotas and its tiered storage",
+	}
+	if quota := t.Source.Kafka().Throttled(); quota != nil {
+		s.Cause += ": " + quota.Error()
+		s.Remedy = "raise that client id's consumer_byte_rate, or wait"
+	}
 }

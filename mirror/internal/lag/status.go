@@ -68,6 +68,7 @@ func (t *Tracker) status(l *tracked) status.Lane {
 		s.NextOffset = &next
 	}
 	t.addLag(l, &s.Figures, source, logs[at:], next)
+	t.explainStarving(l, &s)
 	s.CatchUpSeconds = rates.catchUp(&s)
 
 	deletedAndDrained := source.Gone() && *s.DrainLagRecords == 0

@@ -10,6 +10,8 @@ import (
 	"mirrord/internal/clusters"
 	"mirrord/internal/status"
 	"mirrord/mirror/internal/lane"
+	"mirrord/mirror/internal/preflight"
+	"mirrord/mirror/internal/state"
 )
 
 // TargetID is the target's cluster id, or empty while that is not known.
@@ -26,7 +28,10 @@ func (k *Link) AddTo(report *status.Report) {
 	report.History = append(report.History, k.lag.History())
 	report.Drills = append(report.Drills, k.drill())
 	report.Drift = append(report.Drift, k.topics.Drift()...)
-	report.Findings = slices.Concat(report.Findings, k.topics.Findings(), k.emptySelections())
+	report.Findings = slices.Concat(report.Findings, k.topics.Findings(), k.emptySelections(), k.withoutEffect())
+	if err := k.stateReplicas(); err != nil {
+		report.Findings = append(report.Findings, status.Finding{Warning: true, Kind: status.KindReplicas, Subject: k.Target, Text: err.Error()})
+	}
 	if k.groups.Enabled() {
 		report.GroupSyncs = append(report.GroupSyncs, k.groups.Status())
 	}
@@ -51,6 +56,36 @@ func (k *Link) emptySelections() []status.Finding {
 		all = append(all, status.Finding{Warning: true, Kind: status.KindSelection, Subject: subject, Text: text})
 	}
 	return all
+}
+
+// withoutEffect warns of a `start` that is spent, and of the topics that a whitelist names in vain.
+func (k *Link) withoutEffect() []status.Finding {
+	var all []status.Finding
+	if slices.ContainsFunc(k.Mirrors, preflight.StartsOnce) && k.checkpoints.StartIsSpent() {
+		all = append(all, preflight.SpentStart(k.Source, k.Target))
+	}
+	if !k.Ingest.Contact().Succeeded {
+		return all
+	}
+
+	for _, m := range k.Mirrors {
+		for _, name := range preflight.UnlistedNames(m, k.Ingest.Kafka().Metadata()) {
+			text := "the whitelist names it, and " + k.Source + " does not list it; it is missing, or an ACL hides it"
+			all = append(all, status.Finding{Warning: true, Kind: status.KindSelection, Subject: name + " to " + k.Target, Text: text})
+		}
+	}
+	return all
+}
+
+// stateReplicas reports a state topic that is less well replicated than the data.
+func (k *Link) stateReplicas() error {
+	var topics []string
+	for _, l := range k.lanes.All() {
+		if l.To.Partition == 0 {
+			topics = append(topics, l.To.Topic)
+		}
+	}
+	return state.CheckReplicas(k.cluster.Metadata(), topics)
 }
 
 // selectsNothing looks at the topics too, since a lane that two mirrors select belongs to the first.

@@ -10,7 +10,6 @@ import (
 	"mirrord/internal/pause"
 	"mirrord/mirror/internal/handover"
 	"mirrord/mirror/internal/lane"
-	"mirrord/mirror/internal/state"
 )
 
 func (k *Link) watch(ctx context.Context) {
@@ -39,15 +38,6 @@ func (k *Link) watchOnce(ctx context.Context, round int) error {
 		return nil
 	}
 
-	k.checkStateReplicas(ctx)
+	k.env.Notices.Track(ctx, "state replicas", k.stateReplicas(), "the state topic is less well replicated than the data", "the state topic has enough replicas now")
 	return session.Claimer.KeepAlive(ctx)
-}
-
-func (k *Link) checkStateReplicas(ctx context.Context) {
-	var topics []string
-	for _, l := range k.lanes.All() {
-		topics = append(topics, l.To.Topic)
-	}
-	err := state.CheckReplicas(k.cluster.Metadata(), topics)
-	k.env.Notices.Track(ctx, "state replicas", err, "the state topic is less well replicated than the data", "the state topic has enough replicas now")
 }

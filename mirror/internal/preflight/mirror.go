@@ -6,9 +6,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
-	"strings"
 
 	"mirrord/config"
 	"mirrord/internal/kafka"
@@ -40,6 +38,7 @@ func (mc *mirrorCheck) run(ctx context.Context) {
 		return
 	}
 	mc.checkTarget(ctx, targetTopics)
+	mc.checkState(ctx, names)
 	mc.checkStart(ctx)
 	mc.checkMM2Offsets(ctx)
 	mc.checkTargetGroups(ctx)
@@ -82,7 +81,7 @@ func (mc *mirrorCheck) checkTarget(ctx context.Context, names []string) {
 		mc.tryCreating(ctx, state.NewTopic(ctx, mc.target, mc.mirror.ReplicationFactor))
 	}
 	if err := state.CheckReplicas(mc.target.Metadata(), names); err != nil {
-		mc.warn("replicas", mc.targetName, err.Error())
+		mc.warn(status.KindReplicas, mc.targetName, err.Error())
 	}
 
 	switch err := mc.target.TryTransactionalID(ctx, "mirrord-"+mc.source.ID()); {
@@ -94,12 +93,9 @@ func (mc *mirrorCheck) checkTarget(ctx context.Context, names []string) {
 	}
 }
 
-// checkStart warns of a `start` that comes too late. One that names stored offsets applies to
-// any partition that is matched later.
+// checkStart warns of a `start` that comes too late.
 func (mc *mirrorCheck) checkStart(ctx context.Context) {
-	start := mc.mirror.Start
-	once := start.Latest || !start.Time.IsZero() || start.Group != "" && start.Group != mc.mirror.CommitGroup
-	if !once {
+	if !StartsOnce(mc.mirror) {
 		return
 	}
 	store, err := state.Open(ctx, mc.target)
@@ -109,7 +105,7 @@ func (mc *mirrorCheck) checkStart(ctx context.Context) {
 
 	for key := range store.Lanes() {
 		if key.Source == mc.source.ID() {
-			mc.warn("start", mc.targetName, "`start` has no effect any more, since "+mc.source.Name+" has been mirrored to it before")
+			mc.add(SpentStart(mc.source.Name, mc.targetName))
 			return
 		}
 	}
@@ -203,15 +199,10 @@ func (mc *mirrorCheck) choose() map[string]string {
 	return names
 }
 
-var plainName = regexp.MustCompile(`^[\w.-]+$`)
-
 // lookForNamed asks after the topics that the whitelist spells out, since a broker
 // does not list those that we may not describe.
 func (mc *mirrorCheck) lookForNamed(ctx context.Context) {
-	unseen := slices.DeleteFunc(literalNames(mc.mirror.Topics.Whitelist.String()), func(name string) bool {
-		return mc.source.Metadata().Topics[name] != nil
-	})
-
+	unseen := UnlistedNames(mc.mirror, mc.source.Metadata())
 	granted, _ := mc.source.TopicAuthorizations(ctx, unseen) // the checks before this have reported a failure
 	for _, name := range unseen {
 		if kafka.Is(granted[name].Err, kafka.ErrTopicAuthorizationFailed) {
@@ -220,16 +211,6 @@ func (mc *mirrorCheck) lookForNamed(ctx context.Context) {
 			mc.warn("topic", name, mc.source.Name+" has no such topic yet")
 		}
 	}
-}
-
-// literalNames gives a pattern's alternatives that are plain topic names.
-func literalNames(pattern string) []string {
-	if strings.ContainsAny(pattern, "()[]") {
-		return nil // a bar may then lie inside a group
-	}
-
-	alternatives := strings.Split(strings.ReplaceAll(pattern, `\.`, "."), "|")
-	return slices.DeleteFunc(alternatives, func(name string) bool { return !plainName.MatchString(name) })
 }
 
 // requireOnTopics reports the operations that are not granted. Those on a topic that does not

@@ -56,6 +56,7 @@ func Run(ctx context.Context, cfg *config.Config) status.Preflight {
 	}
 	c.mergeChoices()
 	c.checkCollisions()
+	c.checkClasses()
 	return c.Preflight
 }
 
@@ -123,6 +124,19 @@ func (c *check) checkCollisions() {
 		}
 		filledBy[at] = choice
 	}
+}
+
+func (c *check) checkClasses() {
+	if len(c.clusters) < len(c.cfg.Clusters) {
+		return // the topics are not all known
+	}
+	used := map[string]bool{}
+	for _, choice := range c.Topics {
+		if choice.TargetTopic != "" {
+			used[c.cfg.ClassOf(choice.Topic).Name] = true
+		}
+	}
+	c.Findings = append(c.Findings, UnusedClasses(c.cfg, used)...)
 }
 
 // fail adds a finding that fails the check.

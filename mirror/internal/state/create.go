@@ -21,12 +21,20 @@ func OpenOrCreate(ctx context.Context, cluster *kafka.Cluster, dataReplicas int1
 		return nil, err
 	}
 
+	if err := CheckPolicy(ctx, cluster); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// CheckPolicy reports a state topic that is known to delete records by age or size.
+func CheckPolicy(ctx context.Context, cluster *kafka.Cluster) error {
 	configs := cluster.TopicSettings(ctx, []string{Topic})[Topic]
 	policy := configs.Effective["cleanup.policy"]
 	if configs.Err == nil && policy != "compact" {
-		return nil, fmt.Errorf("%s on %s has cleanup.policy=%.40s, which would delete the offset map; set it to compact", Topic, cluster, policy)
+		return fmt.Errorf("%s on %s has cleanup.policy=%.40s, which would delete the offset map; set it to compact", Topic, cluster, policy)
 	}
-	return s, nil
+	return nil
 }
 
 // NewTopic describes the state topic as it would be created. It gets three replicas, or as

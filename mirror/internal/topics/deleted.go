@@ -35,6 +35,7 @@ func (k *Keeper) Forget(name string) {
 	delete(k.limits, name)
 	delete(k.drift, name)
 	delete(k.keepsLess, name)
+	delete(k.unread, name)
 }
 
 // forgottenCopies lists the target topics that have ACLs of ours and no lane in the state topic.

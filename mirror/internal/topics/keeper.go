@@ -44,7 +44,8 @@ type Keeper struct {
 	drift  map[string][]status.Drift
 	// keepsLess has the copies that do, with the reason.
 	keepsLess map[string]string
-	aclErr    error // of the last sync
+	unread    map[string]error // why a topic's configs could not be read
+	aclErr    error            // of the last sync
 }
 
 // NewKeeper makes a keeper that knows no topic yet.
@@ -55,6 +56,7 @@ func NewKeeper(opt Options) *Keeper {
 		limits:    map[string]lane.Limits{},
 		drift:     map[string][]status.Drift{},
 		keepsLess: map[string]string{},
+		unread:    map[string]error{},
 	}
 	k.ensure = coalesce.NewBatch(k.ensureAll)
 	k.confirm = coalesce.NewBatch(k.confirmAll)

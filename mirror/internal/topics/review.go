@@ -61,6 +61,10 @@ func (k *Keeper) review(ctx context.Context, wants []Want) map[string]lane.Limit
 	for _, name := range names {
 		// Without the ACL to describe them, Kafka's defaults are assumed.
 		configs := described[name]
+		delete(k.unread, name)
+		if configs.Err != nil {
+			k.unread[name] = configs.Err
+		}
 		if configs.Err != nil && !kafka.Is(configs.Err, kafka.ErrTopicAuthorizationFailed) {
 			all[name] = lane.Limits{Err: fmt.Errorf("describe topic %s on the target: %w", name, configs.Err)}
 			continue

@@ -76,6 +76,7 @@ func (k *Keeper) showKeepsLess(name, why string) {
 func (k *Keeper) Findings() []status.Finding {
 	k.mu.Lock()
 	keepsLess := maps.Clone(k.keepsLess)
+	unread := maps.Clone(k.unread)
 	aclErr := k.aclErr
 	k.mu.Unlock()
 
@@ -83,7 +84,7 @@ func (k *Keeper) Findings() []status.Finding {
 	if aclErr != nil {
 		all = append(all, status.Finding{Warning: errors.Is(aclErr, ErrNoSourceACLs), Kind: status.KindACL, Subject: k.Cluster.Name, Text: aclErr.Error()})
 	}
-	if len(keepsLess) == 0 {
+	if len(keepsLess)+len(unread) == 0 {
 		return all
 	}
 
@@ -91,6 +92,11 @@ func (k *Keeper) Findings() []status.Finding {
 	for _, name := range slices.Sorted(maps.Keys(keepsLess)) {
 		if ours[name] {
 			all = append(all, status.Finding{Kind: status.KindRetention, Subject: name + " on " + k.Cluster.Name, Text: keepsLess[name]})
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(unread)) {
+		if ours[name] {
+			all = append(all, status.UnreadConfigs(name, k.Cluster.Name, unread[name]))
 		}
 	}
 	return all
