@@ -34,11 +34,13 @@ pin: ## records this checkout as the release NAME; BINARY=/usr/bin/mirrord runs 
 # These are slow under the race detector, and run one goroutine at a time.
 SEQUENTIAL_PACKAGES := filter|config|sim
 SEQUENTIAL_TESTS := AtEveryCall|TenThousand|TestEachShare|TestOnlyWhatANewcomer|TestEachRule|TestCompatFlags
+# These spend their time in short commands and in a browser.
+TOOL_TESTS := TestCompat|TestTheStatusPage|TestSpoolLs|TestTheToolsAre|TestEveryCodec|TestTheRunbook|TestEmptyFetches
 
 race race-build: export CGO_ENABLED := 1
 race: race-build ## the tests under the race detector, the daemon included
 	go test -race -skip '$(SEQUENTIAL_TESTS)' $$(go list ./... | grep -Ev '/(e2e|$(SEQUENTIAL_PACKAGES))$$')
-	CGO_ENABLED=0 GORACE=atexit_sleep_ms=0 go test ./e2e -skip '$(SEQUENTIAL_TESTS)' -parallel 6 -race-binary
+	CGO_ENABLED=0 GORACE=atexit_sleep_ms=0 go test ./e2e -skip '$(SEQUENTIAL_TESTS)|$(TOOL_TESTS)' -parallel 6 -race-binary
 
 race-build:
 	go build -race ./...
@@ -49,7 +51,7 @@ e2e: ## the scenarios on Apache Kafka; needs Java 17 and Maven
 soak: ## a fleet under random faults for 20 minutes, then 2,000 topics and groups that come and go; SEED=2 draws others; needs root
 	go test ./e2e -count 1 -timeout 60m -v -real -soak 20m -churn 2000 -seed $(or $(SEED),1) -run TestSoak
 
-alerts: ## each fault beside each surface, the shipped rules on a real Prometheus included
+alerts: ## a soak of the shipped rules on a real Prometheus, under each fault
 	go test ./e2e -count 1 -timeout 25m -real -alerts -run TestNoSurfaceIsGreen
 
 dist: $(NFPM) ## archives, packages and checksums in dist/; PLATFORMS=linux/amd64 builds fewer

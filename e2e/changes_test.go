@@ -231,6 +231,7 @@ func TestMissingStateIsRefusedAndNeverCopiedAgain(t *testing.T) {
 	check(t, err)
 	d.awaitState(tp, 0, status.Halted, "has no record of it")
 	d.stop(0)
+	s.command("check").expect(0, "if mirrord wrote them its lanes halt")
 	s.runOnce().expect(1, "has no record of it")
 	s.deleteSpool()
 	s.runOnce().expect(1, "has no record of it")

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"mirrord/e2e/internal/broker"
 	"mirrord/e2e/internal/proxy"
@@ -34,6 +36,8 @@ type fault struct {
 
 	// harmless says that the copy stays whole and current, and permanent that it never is again.
 	harmless, permanent bool
+	// askedFor says that the configuration wants the loss, so that the run still ends with 0.
+	askedFor bool
 	// alerts must fire, and only mayAlert besides.
 	alerts, mayAlert string
 }
@@ -84,6 +88,13 @@ func harmlessFaults() []fault {
 			s.west.every(1, proxy.LoseReply, 3)
 			s.tp.fill(10)
 		}},
+		{name: "a late request", harm: func(s *subject) {
+			s.west.every(1, proxy.Delay, 1)
+			s.tp.fill(10)
+			s.d.awaitDelivery(s.tp)
+			_, err := s.west.proxy.Release()
+			check(s.t, err)
+		}},
 		{name: "forgotten connections", mayAlert: behind, harm: func(s *subject) {
 			s.east.proxy.Swallow()
 			s.west.proxy.Swallow()
@@ -123,14 +134,49 @@ func stallingFaults() []fault {
 			s.west.proxy.Hang()
 			s.tp.fill(10)
 		}},
-		{name: "the source is down", heal: reconnect, alerts: "ClusterDown LagUnknown", harm: func(s *subject) {
+		{name: "the source is down", heal: reconnect, alerts: "ClusterDown LagUnknown", mayAlert: behind, harm: func(s *subject) {
 			s.east.proxy.Down()
 			s.tp.fill(10)
 		}},
-		{name: "the source hangs", heal: reconnect, alerts: "ClusterDown LagUnknown", harm: func(s *subject) {
+		{name: "the source hangs", heal: reconnect, alerts: "ClusterDown LagUnknown", mayAlert: behind, harm: func(s *subject) {
 			s.east.proxy.Hang()
 			s.tp.fill(10)
 		}},
+		{
+			name: "the source answers without records", alerts: behind,
+			harm: func(s *subject) {
+				s.east.proxy.Withhold(math.MaxInt)
+				s.tp.fill(10)
+			},
+			heal: func(s *subject) { s.east.proxy.Withhold(0) },
+		},
+		{
+			name: "the source denies its offsets", alerts: behind, mayAlert: "LagUnknown",
+			harm: func(s *subject) {
+				s.east.proxy.DenyOffsets(true)
+				s.tp.fill(10)
+			},
+			heal: func(s *subject) { s.east.proxy.DenyOffsets(false) },
+		},
+		{
+			name: "another cluster answers for the target", alerts: "LanesBlocked " + behind, mayAlert: "ClusterDown",
+			harm: func(s *subject) {
+				s.west.proxy.Divert(s.east.addrs[0])
+				s.tp.fill(10)
+			},
+			heal: func(s *subject) { s.west.proxy.Divert(s.west.addrs[0]) },
+		},
+		{
+			name: "the disk is full", alerts: "ClusterDown " + behind, mayAlert: "SpoolFilling TopicFillsSpool", heal: reconnect,
+			setUp: func(s *subject) {
+				s.tp = s.topic("subject", 1)
+				check(s.t, s.mountSmallDisk())
+			},
+			harm: func(s *subject) {
+				s.west.proxy.Down()
+				s.tp.sendWith(s.east.client(kgo.ProducerBatchMaxBytes(100_000)), s.tp.padded(0, 1000, 5000)...)
+			},
+		},
 		{name: "the daemon is dead", heal: restart, alerts: "Down", mayAlert: behind, harm: func(s *subject) {
 			s.d.Kill()
 			s.tp.fill(10)
@@ -222,7 +268,16 @@ func losingFaults() []fault {
 			restart(s)
 		}},
 		{
-			name: "a record is skipped", options: []string{"on_refusal: skip"}, permanent: true, alerts: "RecordsLost", mayAlert: "SettingsDrift",
+			name: "a loss halts the lane", options: []string{"on_loss: halt"}, permanent: true, alerts: "RecordsLost LanesBlocked", mayAlert: behind,
+			harm: func(s *subject) {
+				s.d.stop(0)
+				s.loseTen(s.tp)
+				restart(s)
+			},
+			heal: func(s *subject) { s.command("lane", "resume", "--topic", s.tp.name).expect(0) },
+		},
+		{
+			name: "a record is skipped", askedFor: true, options: []string{"on_refusal: skip"}, permanent: true, alerts: "RecordsLost", mayAlert: "SettingsDrift",
 			harm: (*subject).writeOversized,
 			heal: func(s *subject) { s.west.unconfigure(s.tp.name, "max.message.bytes") },
 		},
@@ -258,7 +313,7 @@ func losingFaults() []fault {
 
 func newSubject(f fault, east, west *cluster) *subject {
 	s := &subject{fault: f, scene: sceneOn(east.t, east, west, f.options...)}
-	s.mirrors = []string{strings.Replace(s.mirrors[0], "300ms", "2s", 1)}
+	s.mirrors = []string{strings.Replace(s.mirrors[0], "300ms", "3s", 1)}
 	s.spool = f.spoolOptions
 	s.listen = fmt.Sprint("127.0.0.1:", broker.FreePort())
 	return s
@@ -311,7 +366,7 @@ func staleSubject(t *testing.T) *subject {
 	c := newSplitCluster(t)
 	east := c.view(t)
 	s := newSubject(fault{
-		name: "only a stale broker answers", alerts: "ClusterDown LagUnknown",
+		name: "only a stale broker answers", alerts: "ClusterDown LagUnknown", mayAlert: behind,
 		harm: func(s *subject) {
 			c.relay.Cut()
 			(&staleScene{scene: s.scene, split: east, tp: s.tp}).writeMore()

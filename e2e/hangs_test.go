@@ -83,6 +83,9 @@ func TestEverySurfaceShowsAClusterThatHangs(t *testing.T) {
 		return wantEqual("it has a rate and a group", o.Links[0].RecordsPerSecond > 0 && len(o.Groups) == 1, true)
 	})
 
+	page := browse(t, busy.d.url("/"))
+	page.awaitText("#groups", "Offsets saved", "ready, exact")
+
 	c.real.Process(1).Signal(syscall.SIGSTOP)
 	stopped := time.Now()
 	busy.tp.fill(10)
@@ -97,6 +100,11 @@ func TestEverySurfaceShowsAClusterThatHangs(t *testing.T) {
 		s.d.awaitMetric("0", "mirrord_cluster_up", s.hung)
 	}
 	busy.d.awaitMetric("NaN", "mirrord_groups_not_ready")
+	page.awaitText("#groups", busy.prefix+"group", "unknown")
+	page.awaitText("#flow", "0 per second")
+	await(t, func() error {
+		return wantEqual("the outage is shaded", page.eval(`document.querySelector("#lag-chart .outage") != null`), "true")
+	})
 	check(t, wantEqual("groups that are still listed", len(busy.overview().Groups), 1))
 
 	c.real.Process(1).Signal(syscall.SIGCONT)

@@ -3,6 +3,7 @@ package e2e
 // What keeps the headline from being green, though every lane runs.
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -43,6 +44,10 @@ func TestALossStaysInTheHeadlineUntilItIsAcknowledged(t *testing.T) {
 	}
 	s.command("lane", "acknowledge", "--dry-run").expect(0, "would acknowledge", "source_records_removed")
 	d.awaitMetric("1", "mirrord_unacknowledged_losses", tp.name)
+
+	if *realKafka { // TestTheStatusPage does this on embedded brokers
+		browse(t, d.url("/")).awaitText("#verdict", "Records were lost or repeated")
+	}
 
 	s.west.proxy.Down()
 	s.command("lane", "acknowledge").expect(1, "the target must be reachable")
@@ -90,6 +95,22 @@ func TestAMirrorThatSelectsNothingGetsAWarning(t *testing.T) {
 	})
 }
 
+func TestWhatIsAskedForWithoutEffectGetsAWarning(t *testing.T) {
+	s := newScene(t)
+	tp := s.topic("named", 1)
+	s.mirrors = []string{s.mirror("east", "west", "whitelist: '"+tp.name+","+s.prefix+"paymnts'")}
+	s.extra = "classes: [{name: idle, topics: nothing, retention: 1h}]"
+	s.command("check").expect(0, "paymnts", "class idle")
+	d := s.start()
+	s.awaitStatus(0, "paymnts", "class idle")
+	d.stop(0)
+
+	s.startWith(slices.Concat([]string{"run"}, s.mm1Flags(tp.name, "fetch.min.bytes=1"), s.ownFlags())...)
+	await(t, func() error {
+		return wantText(invoke(t, "status", "--spool-dir", s.spoolDir()).stdout, "keys have no effect")
+	})
+}
+
 func TestVerifyNeverPassesWhatItCouldNotCompare(t *testing.T) {
 	s := newScene(t)
 	tp := s.topic("unseen", 1)
@@ -103,6 +124,8 @@ func TestVerifyNeverPassesWhatItCouldNotCompare(t *testing.T) {
 	s.command("verify", "--json").expect(3, `"from": 0`, `"to": 10`, `"undelivered": 3`, "no daemon is delivering them")
 	s.runOnce().expect(0)
 
+	s.west.deleteRecords(tp.name, 0, 5)
+	s.command("verify").expect(0, "Warning: 5 records that the source still has were not compared")
 	s.west.deleteRecords(tp.name, 0, s.west.end(tp.name, 0))
 	s.command("verify").expect(3, "removed 13 records that the source still has")
 }

@@ -128,6 +128,10 @@ func (c *secured) reportsAMissingAuthorizer() {
 	d := s.start()
 	d.awaitState(tp, 0, status.Running)
 	s.awaitStatus(1, "ACLs are not synced", "the target has no authorizer")
+	d.stop(0)
+	s.mirrors = []string{s.mirror("east", "west")}
+	s.start()
+	s.awaitStatus(0)
 
 	s = sceneOn(c.t, newCluster(c.t, "east"), guarded, "sync_acls: true")
 	s.topic("open", 1)

@@ -241,13 +241,22 @@ func TestATargetAddedLaterGetsWhatTheSpoolHasReleased(t *testing.T) {
 	verifyOn(north, tp, tp.name)
 }
 
+// mountSmallDisk gives the spool 3 MiB.
+func (s *scene) mountSmallDisk() error {
+	check(s.t, os.Mkdir(s.spoolDir(), 0o750))
+	out, err := exec.CommandContext(s.t.Context(), "mount", "-t", "tmpfs", "-o", "size=3m", "tmpfs", s.spoolDir()).CombinedOutput()
+	if err != nil {
+		return fmt.Errorf("needs the right to mount a small file system: %w: %s", err, out)
+	}
+	s.t.Cleanup(func() { check(s.t, syscall.Unmount(s.spoolDir(), 0)) })
+	return nil
+}
+
 func TestAFullDiskPausesIngestAndLosesNothing(t *testing.T) {
 	s := newScene(t)
-	check(t, os.Mkdir(s.spoolDir(), 0o750))
-	if out, err := exec.CommandContext(t.Context(), "mount", "-t", "tmpfs", "-o", "size=3m", "tmpfs", s.spoolDir()).CombinedOutput(); err != nil {
-		t.Skipf("needs the right to mount a small file system: %v: %s", err, out)
+	if err := s.mountSmallDisk(); err != nil {
+		t.Skip(err)
 	}
-	t.Cleanup(func() { check(t, syscall.Unmount(s.spoolDir(), 0)) })
 	tp := s.topic("enospc", 2)
 	for partition := range tp.partitions {
 		tp.sendWith(s.east.client(kgo.ProducerBatchMaxBytes(100_000)), tp.padded(partition, 1000, 5000)...)

@@ -36,6 +36,7 @@ func TestASecuredBroker(t *testing.T) {
 	t.Run("a source's state topic", func(t *testing.T) { c.as(t).needsToReadASourcesStateTopic() })
 	t.Run("a hidden topic", func(t *testing.T) { c.as(t).tellsHiddenFromDeleted() })
 	t.Run("prune without a fence", func(t *testing.T) { c.as(t).prunesUnfencedOnlyWithoutADaemon() })
+	t.Run("each grant", func(t *testing.T) { c.as(t).followsEachGrant() })
 	t.Run("no authorizer", func(t *testing.T) { c.as(t).reportsAMissingAuthorizer() })
 }
 

@@ -5,7 +5,9 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -147,6 +149,8 @@ func TestABrokerThatIsCutOffFromItsControllerIsNotBelieved(t *testing.T) {
 	t.Parallel()
 	c := newSplitCluster(t)
 
+	t.Run("a state topic with too few replicas", func(t *testing.T) { c.view(t).warnsOfTheStateTopicsReplicas() })
+
 	// Each case waits at t.Parallel until the relay has been cut.
 	for _, side := range []string{"source", "target"} {
 		t.Run("by a running daemon, on the "+side, func(t *testing.T) {
@@ -189,5 +193,44 @@ func TestABrokerThatIsCutOffFromItsControllerIsNotBelieved(t *testing.T) {
 		s.command("wait", "--timeout", "1s").expect(3, "may be cut off from its controller")
 	})
 
+	t.Run("about a topic that it has never heard of", func(t *testing.T) {
+		s := c.scene(t, "source")
+		t.Parallel()
+		s.writeMore()
+		unheard := s.topic("unheard", 1)
+		unheard.fill(10)
+		s.d.awaitDelivery(s.tp, unheard)
+		s.d.stop(0)
+
+		s.split.proxy.Isolate(c.Addrs()[currentBroker-1])
+		s.d = s.start()
+		time.Sleep(15 * time.Second) // which is longer than a deleted topic lasts
+		check(t, wantEqual("lanes", len(s.d.lanesOf(unheard)), 1))
+		s.split.proxy.Isolate("")
+		unheard.fill(10)
+		s.d.awaitDelivery(unheard)
+		s.d.stop(0)
+		s.verify(unheard)
+	})
+
 	c.relay.Cut()
+}
+
+// warnsOfTheStateTopicsReplicas leaves no state topic behind.
+func (c *cluster) warnsOfTheStateTopicsReplicas() {
+	s := sceneOn(c.t, newCluster(c.t, "east"), c, "replication_factor: 2")
+	tp := s.topic("replicated", 1)
+	c.createTopic(stateTopic, 1, "cleanup.policy=compact")
+	d := s.start()
+	d.awaitDelivery(tp)
+	const remedy = "add replicas to the first"
+	s.awaitStatus(0, remedy)
+	s.command("check").expect(0, remedy)
+
+	c.leadOnStaleBroker(stateTopic)
+	await(c.t, func() error {
+		return wantEqual("a warning", strings.Contains(s.command("status").stdout, remedy), false)
+	})
+	d.stop(0)
+	c.deleteTopic(stateTopic)
 }

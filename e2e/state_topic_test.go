@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -71,6 +72,13 @@ func TestNoWriteToTheStateTopicIsStuckForGood(t *testing.T) {
 		d.stop(0)
 		s.runOnce().expect(0)
 		s.verify(tp)
+
+		s.start()
+		s.awaitStatus(1, "raise its max.message.bytes")
+		s.west.configure(stateTopic, "max.message.bytes", "1000000")
+		await(t, func() error {
+			return wantEqual("the remedy is shown", strings.Contains(s.command("status").stdout, "raise its max.message.bytes"), false)
+		})
 	})
 
 	t.Run("by its age", func(t *testing.T) {

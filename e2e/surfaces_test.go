@@ -1,7 +1,7 @@
 package e2e
 
-// Every fault beside every surface. Each fault has a daemon of its own, and all run at once under
-// one Prometheus, since the alerts take minutes.
+// Every fault beside every surface. Each fault has a daemon of its own, and all run at once. The
+// alerts take minutes, so Prometheus joins only if asked to.
 
 import (
 	"context"
@@ -14,6 +14,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -105,7 +106,7 @@ func (s *subject) green() (names []string) {
 func greenOfAll(subjects []*subject) [][]string {
 	green := make([][]string, len(subjects))
 	var group errgroup.Group
-	group.SetLimit(8)
+	group.SetLimit(24)
 	for i, s := range subjects {
 		group.Go(func() error {
 			green[i] = s.green()
@@ -121,7 +122,7 @@ type prometheus struct {
 	addr string
 }
 
-func startPrometheus(t *testing.T, subjects []*subject) prometheus {
+func startPrometheus(t *testing.T, subjects []*subject) *prometheus {
 	t.Helper()
 	rules, err := filepath.Abs("../examples/monitoring/alerts.yml")
 	check(t, err)
@@ -130,7 +131,7 @@ func startPrometheus(t *testing.T, subjects []*subject) prometheus {
 		lines = append(lines, fmt.Sprintf("  - {targets: ['%s'], labels: {instance: %q}}", s.listen, s.name))
 	}
 
-	p := prometheus{t: t, addr: fmt.Sprint("127.0.0.1:", broker.FreePort())}
+	p := &prometheus{t: t, addr: fmt.Sprint("127.0.0.1:", broker.FreePort())}
 	process, err := daemon.Start(daemon.Command(context.WithoutCancel(t.Context()), "prometheus",
 		"--config.file", subjects[0].write("prometheus.yml", lines...), "--storage.tsdb.path", t.TempDir(), "--web.listen-address", p.addr))
 	check(t, err)
@@ -143,13 +144,13 @@ func startPrometheus(t *testing.T, subjects []*subject) prometheus {
 
 type series struct{ Metric map[string]string }
 
-func (p prometheus) query(expr string) []series {
+func (p *prometheus) query(expr string) []series {
 	_, body := httpGet(p.t, "http://"+p.addr+"/api/v1/query?query="+url.QueryEscape(expr))
 	return decode[struct{ Data struct{ Result []series } }](p.t, body).Data.Result
 }
 
 // firing gives the alerts by fault. It fails on one that has no business firing.
-func (p prometheus) firing(subjects []*subject) map[string][]string {
+func (p *prometheus) firing(subjects []*subject) map[string][]string {
 	all := map[string][]string{}
 	for _, alert := range p.query(`ALERTS{alertstate="firing"}`) {
 		name := alert.Metric["instance"]
@@ -168,7 +169,7 @@ func (p prometheus) firing(subjects []*subject) map[string][]string {
 }
 
 // awaitAlerts polls at Prometheus's pace until each subject's alerts meet a condition.
-func (p prometheus) awaitAlerts(subjects []*subject, unmet func(s *subject, firing []string) error) {
+func (p *prometheus) awaitAlerts(subjects []*subject, unmet func(s *subject, firing []string) error) {
 	await(p.t, func() (err error) {
 		time.Sleep(time.Second)
 		firing := p.firing(subjects)
@@ -181,28 +182,47 @@ func (p prometheus) awaitAlerts(subjects []*subject, unmet func(s *subject, firi
 	})
 }
 
-func TestNoSurfaceIsGreenWhileTheCopyIsWrongOrStalled(t *testing.T) {
-	if !*withAlerts {
-		t.Skip("takes ten minutes (make alerts)")
+// awaitFaults gives each subject's alerts once they fire or, without Prometheus, nil once the
+// daemons have had their time to notice.
+func (p *prometheus) awaitFaults(subjects []*subject) map[string][]string {
+	if p == nil {
+		for _, s := range subjects {
+			await(s.t, func() error {
+				if s.harmless {
+					return wantEqual(s.name+": violations", len(s.violations()), 0)
+				}
+				return wantEqual(s.name+": the page is green", surfaces["the page"](s), false)
+			})
+		}
+		return nil
 	}
-	subjects := startSubjects(t)
-	alerts := startPrometheus(t, subjects)
 
-	for _, s := range subjects {
-		s.harm(s)
-	}
-	patience = 5 * time.Minute
-	alerts.awaitAlerts(subjects, func(s *subject, firing []string) error {
+	p.awaitAlerts(subjects, func(s *subject, firing []string) error {
 		if s.again != nil {
 			s.again(s, firing)
 		}
 		return wantText(strings.Join(firing, " "), strings.Fields(s.alerts)...)
 	})
+	return p.firing(subjects)
+}
 
-	firing := alerts.firing(subjects)
+func TestNoSurfaceIsGreenWhileTheCopyIsWrongOrStalled(t *testing.T) {
+	needsRealKafka(t, "it restores and splits clusters")
+	subjects := startSubjects(t)
+	var alerts *prometheus
+	if *withAlerts {
+		alerts = startPrometheus(t, subjects)
+		patience = 5 * time.Minute
+	}
+
+	for _, s := range subjects {
+		s.harm(s)
+	}
+	firing := alerts.awaitFaults(subjects)
+
 	for i, green := range greenOfAll(subjects) {
 		s := subjects[i]
-		if len(firing[s.name]) == 0 {
+		if firing != nil && len(firing[s.name]) == 0 {
 			green = append(green, "the alerts")
 		}
 		violations := s.violations()
@@ -222,15 +242,30 @@ func TestNoSurfaceIsGreenWhileTheCopyIsWrongOrStalled(t *testing.T) {
 			s.heal(s)
 		}
 	}
-	alerts.awaitAlerts(subjects, func(_ *subject, firing []string) error {
-		lasting := slices.DeleteFunc(firing, func(alert string) bool { return alert == "RecordsLost" }) // it stays for an hour
-		return wantEqual("alerts", strings.Join(lasting, " "), "")
-	})
+	if alerts != nil {
+		alerts.awaitAlerts(subjects, func(_ *subject, firing []string) error {
+			lasting := slices.DeleteFunc(firing, func(alert string) bool { return alert == "RecordsLost" }) // it stays for an hour
+			return wantEqual("alerts", strings.Join(lasting, " "), "")
+		})
+	}
 	for _, s := range subjects {
-		s.command("lane", "acknowledge").expect(0)
-		await(t, func() error { return wantEqual(s.name+": green surfaces", len(s.green()), len(surfaces)) })
-		if violations := s.violations(); !s.permanent && len(violations) > 0 {
-			t.Errorf("%s: afterwards the checker finds %q", s.name, violations)
-		}
+		s.expectRecovery()
+	}
+}
+
+func (s *subject) expectRecovery() {
+	await(s.t, func() error {
+		s.command("lane", "acknowledge")
+		return wantEqual(s.name+": green surfaces", len(s.green()), len(surfaces))
+	})
+	if violations := s.violations(); !s.permanent && len(violations) > 0 {
+		s.t.Errorf("%s: afterwards the checker finds %q", s.name, violations)
+	}
+
+	// The last surface is the run's own exit code, which no acknowledgement clears.
+	s.d.Signal(syscall.SIGTERM)
+	broken := strings.Contains(s.alerts, "RecordsLost") && !s.askedFor
+	if code := s.d.Wait(); (code != 0) != broken {
+		s.t.Errorf("%s: the run ends with %d", s.name, code)
 	}
 }

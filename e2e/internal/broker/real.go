@@ -37,6 +37,8 @@ type Options struct {
 	// ControllerRelay, for a cluster of one node, is the address by which brokers that are
 	// added reach its controller. The caller runs a relay there to ControllerAddr.
 	ControllerRelay string
+	// ClusterID replaces a random one.
+	ClusterID string
 	// Saved is a directory that Save wrote. A cluster of one broker starts from a copy of it.
 	Saved string
 }
@@ -58,7 +60,7 @@ func StartReal(ctx context.Context, opt Options) (*Real, error) {
 		return nil, err
 	}
 	opt.Host = cmp.Or(opt.Host, "127.0.0.1")
-	c := &Real{Options: opt, id: "A" + rand.Text()[:20] + "A", dir: dir, brokers: map[int]*daemon.Process{}}
+	c := &Real{Options: opt, id: cmp.Or(opt.ClusterID, "A"+rand.Text()[:20]+"A"), dir: dir, brokers: map[int]*daemon.Process{}}
 	for range opt.Nodes {
 		c.ports = append(c.ports, [2]int{FreePort(), FreePort()})
 	}

@@ -30,23 +30,24 @@ const (
 type Proxy struct {
 	wg sync.WaitGroup
 
-	mu       sync.Mutex
-	seed     net.Listener
-	routes   map[net.Listener]string // to the broker behind each
-	sessions map[*session]bool
-	down     bool
-	hung     bool
-	isolated string // a broker
-	latency  time.Duration
-	judge    func(*kmsg.ProduceRequest) Verdict
-	delayed  []delayed
-	produced int64
-	fetched  map[string]int64 // by broker
-	refused  []kmsg.Key
-	deposed  string // a topic
-	denials  int
-	withheld int // fetch responses that are still to be emptied
-	before   map[kmsg.Key]func()
+	mu         sync.Mutex
+	seed       net.Listener
+	routes     map[net.Listener]string // to the broker behind each
+	sessions   map[*session]bool
+	down       bool
+	hung       bool
+	isolated   string // a broker
+	latency    time.Duration
+	judge      func(*kmsg.ProduceRequest) Verdict
+	delayed    []delayed
+	produced   int64
+	fetched    map[string]int64 // by broker
+	refused    []kmsg.Key
+	deposed    string // a topic
+	denials    int
+	withheld   int // fetch responses that are still to be emptied
+	outOfRange bool
+	before     map[kmsg.Key]func()
 }
 
 type delayed struct {
@@ -198,6 +199,9 @@ func (p *Proxy) Withhold(responses int) (left int) {
 	p.change(false, func() { left, p.withheld = p.withheld, responses })
 	return left
 }
+
+// DenyOffsets answers every fetch with OFFSET_OUT_OF_RANGE, as a broker does whose tiered storage fails.
+func (p *Proxy) DenyOffsets(on bool) { p.change(false, func() { p.outOfRange = on }) }
 
 // Release sends the delayed requests, waits for the answers and counts them.
 func (p *Proxy) Release() (int, error) {

@@ -170,7 +170,7 @@ func (s *session) readReplies(answered chan<- exchange) {
 
 func (s *session) rewrite(x exchange) ([]byte, error) {
 	withholding := false
-	s.proxy.change(false, func() { withholding = x.key == kmsg.Fetch.Int16() && s.proxy.withheld > 0 })
+	s.proxy.change(false, func() { withholding = x.key == kmsg.Fetch.Int16() && (s.proxy.withheld > 0 || s.proxy.outOfRange) })
 	if !slices.Contains([]kmsg.Key{kmsg.Metadata, kmsg.FindCoordinator, kmsg.ListOffsets}, kmsg.Key(x.key)) && x.verdict != NotLeader && !withholding {
 		return x.reply, nil
 	}
@@ -209,11 +209,15 @@ func (s *session) rewrite(x exchange) ([]byte, error) {
 }
 
 func (s *session) withhold(response *kmsg.FetchResponse) {
-	had := false
+	var had, outOfRange bool
+	s.proxy.change(false, func() { outOfRange = s.proxy.outOfRange })
 	for _, topic := range response.Topics {
 		for i := range topic.Partitions {
 			had = had || len(topic.Partitions[i].RecordBatches) > 0
 			topic.Partitions[i].RecordBatches = []byte{}
+			if outOfRange {
+				topic.Partitions[i].ErrorCode = kerr.OffsetOutOfRange.Code
+			}
 		}
 	}
 	if had {
