@@ -31,8 +31,8 @@ pin: ## records this checkout as the release NAME; BINARY=/usr/bin/mirrord runs 
 	unshare --uts sh -c 'hostname release && go test ./e2e -count 1 -real -run "TestRecordStoredData|TestCompat" \
 		-skip TestCompatStoredData -pin "$(NAME)" -binary "$(BINARY)"'
 
-# These are slow under the race detector, and run one goroutine at a time.
-SEQUENTIAL_PACKAGES := filter|config|sim
+# These are slow under the race detector, and run one goroutine at a time or build a program without it.
+SEQUENTIAL_PACKAGES := filter|config|sim|embed
 SEQUENTIAL_TESTS := AtEveryCall|TenThousand|TestEachShare|TestOnlyWhatANewcomer|TestEachRule|TestCompatFlags
 # These spend their time in short commands and in a browser.
 TOOL_TESTS := TestCompat|TestTheStatusPage|TestSpoolLs|TestTheToolsAre|TestEveryCodec|TestTheRunbook|TestEmptyFetches

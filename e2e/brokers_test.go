@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
@@ -59,6 +60,10 @@ func TestBrokerRestartsAndLeaderMoves(t *testing.T) {
 	}
 	// The three brokers are one mirror's target and the other's source.
 	into, from := sceneOn(t, newCluster(t, "east"), three), sceneOn(t, three, newCluster(t, "west"))
+	if *realKafka { // where it runs for minutes, and four brokers must keep up
+		into.pace = 100 * time.Millisecond
+		from.pace = into.pace
+	}
 	intoTopics, stopInto := into.traffic()
 	fromTopics, stopFrom := from.traffic()
 	names := []string{"__mirrord_state"}

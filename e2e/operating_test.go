@@ -227,7 +227,12 @@ func TestTheDebianPackageInstallsAndMirrors(t *testing.T) {
 		return string(out)
 	}
 	sh("test ! -e /usr/bin/mirrord; test ! -e /var/lib/mirrord") // never someone's real installation
-	check(t, wantEqual("files", strings.Count(sh("sha256sum -c checksums.txt"), ": OK"), 8))
+	// Each platform has an archive, and Linux two packages besides.
+	files := 8
+	if platforms := os.Getenv("PLATFORMS"); platforms != "" {
+		files = len(strings.Fields(platforms)) + 2*strings.Count(platforms, "linux/")
+	}
+	check(t, wantEqual("files", strings.Count(sh("sha256sum -c checksums.txt"), ": OK"), files))
 	t.Cleanup(func() { sh("dpkg --purge mirrord; test -e /var/lib/mirrord; rm -r /var/lib/mirrord; userdel mirrord") })
 	sh("dpkg -i mirrord_*_" + runtime.GOARCH + ".deb")
 	sh("if command -v systemd-analyze; then systemd-analyze verify /usr/lib/systemd/system/mirrord.service; fi")

@@ -18,6 +18,7 @@ import (
 
 func TestASecuredBroker(t *testing.T) {
 	needsRealKafka(t, "embedded brokers have neither Kerberos nor an authorizer")
+	t.Parallel()
 	c := newSecured(t)
 	// A broker that must first create its internal topics is slow enough for a warning.
 	warm := sceneOn(t, c.cluster, c.cluster)
