@@ -38,8 +38,10 @@ func (mc *mirrorCheck) run(ctx context.Context) {
 		return
 	}
 	mc.checkTarget(ctx, targetTopics)
-	mc.checkState(ctx, names)
-	mc.checkStart(ctx)
+	if store := mc.openState(ctx, names); store != nil {
+		mc.checkState(ctx, store, names)
+		mc.checkStart(store)
+	}
 	mc.checkMM2Offsets(ctx)
 	mc.checkTargetGroups(ctx)
 	mc.checkACLSync(ctx)
@@ -94,13 +96,9 @@ func (mc *mirrorCheck) checkTarget(ctx context.Context, names []string) {
 }
 
 // checkStart warns of a `start` that comes too late.
-func (mc *mirrorCheck) checkStart(ctx context.Context) {
+func (mc *mirrorCheck) checkStart(store *state.Store) {
 	if !StartsOnce(mc.mirror) {
 		return
-	}
-	store, err := state.Open(ctx, mc.target)
-	if err != nil {
-		return // there has been no first start, or the checks before this have said why it cannot be read
 	}
 
 	for key := range store.Lanes() {

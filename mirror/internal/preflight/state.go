@@ -15,20 +15,24 @@ import (
 	"mirrord/mirror/internal/state"
 )
 
-// checkState takes the target's names of the mirrored topics.
-func (mc *mirrorCheck) checkState(ctx context.Context, names map[string]string) {
+// openState gives nil if the state topic is missing or cannot be read. names has the target's
+// names of the mirrored topics.
+func (mc *mirrorCheck) openState(ctx context.Context, names map[string]string) *state.Store {
 	store, err := state.Open(ctx, mc.target)
-	if errors.Is(err, state.ErrNoTopic) {
+	switch {
+	case err == nil:
+		return store
+	case errors.Is(err, state.ErrNoTopic):
 		mc.warnOfRecords(ctx, slices.Sorted(maps.Values(names)))
-		return
+	case kafka.Classify(err) != kafka.Denied: // a missing ACL has been named
+		mc.fail("state", mc.targetName, err.Error())
 	}
-	if err == nil {
-		err = state.CheckPolicy(ctx, mc.target)
-	}
-	if err != nil {
-		if kafka.Classify(err) != kafka.Denied { // the missing ACL has been named
-			mc.fail("state", mc.targetName, err.Error())
-		}
+	return nil
+}
+
+func (mc *mirrorCheck) checkState(ctx context.Context, store *state.Store, names map[string]string) {
+	if err := state.CheckPolicy(ctx, mc.target); err != nil {
+		mc.fail("state", mc.targetName, err.Error())
 		return
 	}
 
